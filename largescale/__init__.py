@@ -1,0 +1,1 @@
+"""Label millions of rows from a few hundred labelled ones."""

@@ -1,0 +1,1 @@
+"""Arguments, progress display and output: nothing here knows the maths."""

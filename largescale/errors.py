@@ -1,0 +1,32 @@
+"""The errors and warnings that users can act on."""
+
+
+class LargescaleError(Exception):
+    """A failure whose message names its cause. The command line prints it without a traceback."""
+
+
+class InputError(LargescaleError, ValueError):
+    """The data, labels, settings or paths cannot be used as given."""
+
+
+class ResourceError(InputError):
+    """The job cannot fit in the memory or disk that it has."""
+
+
+class ClusterError(LargescaleError, RuntimeError):
+    """The dask cluster cannot run the job."""
+
+
+class DamagedStoreError(LargescaleError, OSError):
+    """Something that largescale stored is missing, truncated or fails its checksum."""
+
+    def __init__(self, location: str, problem: str) -> None:
+        super().__init__(location, problem)
+        self.location, self.problem = location, problem
+
+    def __str__(self) -> str:
+        return f"{self.location} is {self.problem}. Run the command that made it again to rebuild it."
+
+
+class GraphWarning(UserWarning):
+    """The graph serves some rows badly: no label reaches them, or the search missed their neighbours."""

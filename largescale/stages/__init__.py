@@ -1,0 +1,1 @@
+"""Passes over blocks and patches: nothing here knows which scheduler runs them."""

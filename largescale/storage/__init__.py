@@ -1,0 +1,1 @@
+"""Row sources, labels and the run store: nothing here knows the maths."""
