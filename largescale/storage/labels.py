@@ -54,7 +54,9 @@ def _plain(values: Array) -> Array:
     """Labels as numbers or as text, refusing anything that cannot name a class."""
     if values.dtype.kind in "OT":
         items = values.tolist()
-        kinds = {"text" if isinstance(v, str) else "number" if isinstance(v, Real) else "other" for v in items}
+        kinds = {
+            "text" if isinstance(v, str) else "number" if isinstance(v, Real) else "other" for v in items
+        }
         if kinds == {"text"}:
             return values.astype(object)
         if kinds - {"number"}:
@@ -74,7 +76,9 @@ def from_pairs(rows: Array, values: Array, n_rows: int) -> Labels:
     keep = is_labelled(values)
     rows, values = rows[keep].astype(np.int64), _plain(values[keep])
     if len(outside := rows[(rows < 0) | (rows >= n_rows)]):
-        raise InputError(f"A label is given for row {outside[0]}, but the rows are numbered 0 to {n_rows - 1}.")
+        raise InputError(
+            f"A label is given for row {outside[0]}, but the rows are numbered 0 to {n_rows - 1}."
+        )
     classes, codes = np.unique(values, return_inverse=True)
     unique_rows, first, position = np.unique(rows, return_index=True, return_inverse=True)
     if len(clash := np.flatnonzero(codes != codes[first][position])):
@@ -103,7 +107,9 @@ def from_batches(batches: Iterable[Array], n_rows: int) -> Labels:
 def _as_array(values: Any) -> Array:
     """Like np.asarray, but a list that mixes names with -1 or NaN keeps each as it is."""
     array = np.asarray(values)
-    return np.asarray(values, object) if isinstance(values, list | tuple) and array.dtype.kind == "U" else array
+    return (
+        np.asarray(values, object) if isinstance(values, list | tuple) and array.dtype.kind == "U" else array
+    )
 
 
 def from_values(y: Any, n_rows: int) -> Labels:
@@ -118,7 +124,9 @@ def from_values(y: Any, n_rows: int) -> Labels:
     if values.ndim == 2 and values.shape[1] == 1:
         values = column_or_1d(values, warn=True)
     if values.ndim != 1:
-        raise InputError(f"y should be a 1d array with one label per row, not an array of shape {values.shape}.")
+        raise InputError(
+            f"y should be a 1d array with one label per row, not an array of shape {values.shape}."
+        )
     return from_batches([values], n_rows)
 
 

@@ -1,0 +1,195 @@
+"""Approximate euclidean neighbours by matrix products over k-means leaves.
+
+A query is compared with the points of its nearest few leaves, along the leading principal axes when rows
+are wide. Its shortlist is then ranked by true distances. The index chooses how many axes, leaves and
+shortlisted points it needs by trying them on some of its own rows.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from largescale.blocks import Array, slices
+from largescale.numerics.kmeans import cell_means, kmeans, nearest_centre
+from largescale.numerics.leaf_scan import Leaves
+from largescale.numerics.neighbour_lists import Neighbours, ranked
+from largescale.numerics.pca import principal_axes
+from largescale.numerics.scaling import Scaling, power_of_two_scaling
+from largescale.numerics.threads import map_rows, parallel_map
+
+LEAF_ROWS = 192
+#: Up to this many rows, every leaf is searched in every dimension, so the search is exact.
+EXACT_ROWS = 4096
+#: No query is compared with more points than this, whatever recall that costs.
+MOST_COMPARISONS = 32768
+PROJECTED_WIDTHS = (127, 383)
+TRIAL_QUERIES = 256
+TRIAL_SHORTLIST = 8
+#: Shortlists are this much longer than k, for what rounding in the products may reorder.
+SPARE = 2
+
+
+def searchable(rows: Array) -> Array:
+    """The same values in one of the few dtypes that the kernels are compiled for."""
+    dtype = np.uint8 if rows.dtype in (np.uint8, np.bool_) else np.promote_types(rows.dtype, np.float32)
+    return np.require(rows, dtype, "CW")
+
+
+class Cells(NamedTuple):
+    #: Row numbers, leaf after leaf.
+    order: Array
+    bounds: Array
+    centres: Array
+
+
+def _cut_into_leaves(points: Array, rng: np.random.Generator) -> Cells:
+    n_leaves = -(-len(points) // LEAF_ROWS)
+    sample = points[rng.choice(len(points), min(len(points), 24 * n_leaves), replace=False)]
+    centres = kmeans(sample, n_leaves, rng)
+    # Leaves that are near each other get near numbers, so that a batch of queries shares its probes.
+    centres = centres[
+        np.argsort(nearest_centre(centres, kmeans(centres, int(n_leaves**0.5), rng)), kind="stable")
+    ]
+    cells = nearest_centre(points, centres)
+    centres, sizes = cell_means(points, cells, len(centres))
+    # A crowd of duplicates cannot be split by position, so it is cut into several leaves with one centre.
+    pieces = -(-sizes // (4 * LEAF_ROWS))
+    sizes = np.concatenate(
+        [(size + np.arange(n)) // max(n, 1) for size, n in zip(sizes, pieces, strict=True)]
+    )
+    order = np.argsort(cells, kind="stable").astype(np.int32)
+    return Cells(order, np.r_[0, np.cumsum(sizes)], np.repeat(centres, pieces, axis=0))
+
+
+@dataclass(frozen=True)
+class LeafIndex:
+    rows: Array
+    scaling: Scaling
+    axes: Array | None
+    order: Array
+    bounds: Array
+    centres: Array
+    n_probes: int
+    #: Shortlisted points per neighbour wanted.
+    surplus: float
+
+    @classmethod
+    def build(cls, rows: Array, k: int, seed: int, recall: float = 0.98) -> "LeafIndex":
+        """Index `rows` to find about `recall` of the k nearest. With a recall of 1 the search is exact."""
+        rows, rng = searchable(rows), np.random.default_rng(seed)
+        n, d = rows.shape
+        sample = rows[rng.choice(n, min(n, 4096), replace=False)]
+        scaling = power_of_two_scaling(sample)
+        exact = n <= max(EXACT_ROWS, 4 * TRIAL_SHORTLIST * k) or recall >= 1
+        for width in [*(width for width in PROJECTED_WIDTHS if 2 * width <= d and not exact), None]:
+            axes = None if width is None else principal_axes(scaling(sample), width, seed)[0]
+            points = _project(rows, scaling, axes)
+            cells = _cut_into_leaves(points, rng)
+            index = cls(rows, scaling, axes, *cells, len(cells.centres), 1.0)
+            leaves = index._lay_out(points)
+            if not exact:
+                index = index._tuned(leaves, points, k, recall, rng)
+            if index.surplus <= TRIAL_SHORTLIST / 2:
+                break
+        index.__dict__.update(_points=points, _leaves=leaves)
+        return index
+
+    @cached_property
+    def _points(self) -> Array:
+        return _project(self.rows, self.scaling, self.axes)
+
+    @cached_property
+    def _leaves(self) -> Leaves:
+        return self._lay_out(self._points)
+
+    def _lay_out(self, points: Array) -> Leaves:
+        return Leaves(points[self.order], self.bounds, self.centres)
+
+    @cached_property
+    def _directory(self) -> Leaves:
+        """The leaves' centres as one leaf, to be searched for probes."""
+        return Leaves(
+            self.centres, np.array([0, len(self.centres)]), self.centres.mean(axis=0, keepdims=True)
+        )
+
+    def _probes(self, points: Array) -> Array:
+        """Each point's nearest leaves, the nearest of all first."""
+        leaves, squares = self._directory.shortlist(points, np.zeros((len(points), 1), int), self.n_probes)
+        nearest = np.arange(len(points)), squares.argmin(axis=1)
+        leaves[nearest], leaves[:, 0] = leaves[:, 0].copy(), leaves[nearest]
+        return leaves
+
+    def _tuned(
+        self, leaves: Leaves, points: Array, k: int, recall: float, rng: np.random.Generator
+    ) -> "LeafIndex":
+        """Set the effort from where some rows' true neighbours stand among the leaves and in the shortlist."""
+        trial = rng.choice(len(points), TRIAL_QUERIES, replace=False)
+        keep = (k + 1) * (1 if self.axes is None else TRIAL_SHORTLIST)
+
+        def standings(rows: Array) -> Array:
+            probes = np.argsort(
+                (self.centres**2).sum(axis=1) - 2 * points[rows] @ self.centres.T, axis=1, kind="stable"
+            )
+            positions, squares = leaves.shortlist(points[rows], probes, keep)
+            positions = np.take_along_axis(positions, squares.argsort(axis=1), axis=1)
+            true = ranked(self.rows[rows], self.rows, self.order[positions], k + 1, self.scaling.scale)
+            query, place = np.nonzero(
+                (self.order[positions][:, :, None] == true.indices[:, None, 1:]).any(axis=2)
+            )
+            leaf = np.searchsorted(self.bounds, positions[query, place], side="right") - 1
+            return np.array([place, probes.argsort(axis=1)[query, leaf]])
+
+        places, leaf_ranks = np.hstack(parallel_map(standings, np.split(trial, 4)))
+        lost_in_projection = 0 if self.axes is None else (1 - recall) * 0.3
+        n_probes = int(np.quantile(leaf_ranks, recall + lost_in_projection)) + 1
+        return replace(
+            self,
+            n_probes=min(max(n_probes, 3), MOST_COMPARISONS // LEAF_ROWS, len(self.centres)),
+            surplus=float(np.quantile(places, 1 - lost_in_projection) + 1) / (k + 1),
+        )
+
+    def _search(self, rows: Array, points: Array, k: int, own: Array | None = None) -> Neighbours:
+        keep = int((k + 1) * self.surplus) + SPARE
+        positions, _ = self._leaves.shortlist(points, self._probes(points), keep)
+        if len(short := np.flatnonzero(positions[:, min(k, len(self.rows) - 1)] < 0)):
+            everywhere = np.tile(np.arange(len(self.centres)), (len(short), 1))
+            positions[short] = self._leaves.shortlist(points[short], everywhere, keep)[0]
+        candidates = np.where(positions < 0, -1, self.order[positions])
+        if own is not None:
+            candidates[candidates == own[:, None]] = -1
+        return ranked(rows, self.rows, candidates, k, self.scaling.scale)
+
+    def query(self, rows: Array, k: int) -> Neighbours:
+        """The k nearest indexed rows of each of `rows`."""
+        found = Neighbours.empty(len(rows), k)
+
+        def search(part: slice) -> None:
+            queries = searchable(rows[part])
+            points = _project(queries, self.scaling, self.axes)
+            found.indices[part], found.distances[part] = self._search(queries, points, k)
+
+        self._leaves  # noqa: B018  (built once, before the threads need it)
+        parallel_map(search, slices(len(rows), 4096))
+        return found
+
+    def self_query(self, k: int) -> Neighbours:
+        """The k nearest other rows of each indexed row."""
+        found = Neighbours.empty(len(self.rows), k)
+
+        def search(part: slice) -> None:
+            own = self.order[part]
+            found.indices[own], found.distances[own] = self._search(self.rows[own], self._points[own], k, own)
+
+        parallel_map(search, slices(len(self.rows), 2048))
+        found.offer_reverse()
+        return found
+
+
+def _project(rows: Array, scaling: Scaling, axes: Array | None) -> Array:
+    # Far outliers are pulled in, so that their squares stay finite. The final ranking uses the rows as given.
+    def project(part: Array) -> Array:
+        return np.clip(scaling(part) if axes is None else scaling(part) @ axes, -1e15, 1e15)
+
+    return map_rows(project, rows, 1024)

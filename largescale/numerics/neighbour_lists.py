@@ -1,0 +1,163 @@
+"""Lists of each row's nearest rows, kept sorted by distance and then by id."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from largescale.blocks import Array, Block, slices
+from largescale.numerics.jit import kernel
+from largescale.numerics.threads import parallel_map
+
+
+class Neighbours(NamedTuple):
+    """Both (n, k), nearest first. Unfilled slots hold -1 and infinity."""
+
+    indices: Array
+    distances: Array
+
+    @classmethod
+    def empty(cls, n: int, k: int) -> "Neighbours":
+        return cls(np.full((n, k), -1, np.int32), np.full((n, k), np.inf, np.float32))
+
+    def offer(self, rows: Array, indices: Array, distances: Array) -> None:
+        """Offer row `rows[i]` the candidates `indices[i]`. Ids that it holds already, and -1, are ignored."""
+        _offer(*self, _ids(rows), _ids(indices), np.require(distances, np.float32, "CW"))
+
+    def offer_reverse(self) -> None:
+        """Offer each row to the rows that it lists."""
+        _offer_reverse(*self)
+
+    def without(self, own: Array) -> "Neighbours":
+        """One column fewer: each row loses its own id, or else its furthest neighbour."""
+        keep = self.indices != own[:, None]
+        keep[keep.all(axis=1), -1] = False
+        return Neighbours(*(part[keep].reshape(len(own), -1) for part in self))
+
+
+def _ids(values: Array) -> Array:
+    return np.require(values, np.int32, "CW")
+
+
+@kernel
+def _insert(indices: Array, distances: Array, row: int, index: int, distance: float) -> None:
+    slot = indices.shape[1] - 1
+    if distance == distances[row, slot] and index >= indices[row, slot]:
+        return
+    held = False
+    for i in range(slot + 1):
+        held |= indices[row, i] == index
+    if held:
+        return
+    while slot > 0 and (
+        distances[row, slot - 1] > distance
+        or (distances[row, slot - 1] == distance and indices[row, slot - 1] > index)
+    ):
+        indices[row, slot], distances[row, slot] = indices[row, slot - 1], distances[row, slot - 1]
+        slot -= 1
+    indices[row, slot], distances[row, slot] = index, distance
+
+
+@kernel
+def _offer(indices: Array, distances: Array, rows: Array, offered: Array, offered_distances: Array) -> None:
+    last = indices.shape[1] - 1
+    for i in range(len(rows)):
+        for j in range(offered.shape[1]):
+            if offered[i, j] >= 0 and offered_distances[i, j] <= distances[rows[i], last]:
+                _insert(indices, distances, rows[i], offered[i, j], offered_distances[i, j])
+
+
+@kernel
+def _offer_reverse(indices: Array, distances: Array) -> None:
+    last = indices.shape[1] - 1
+    for row in range(len(indices)):
+        for j in range(last + 1):
+            other = indices[row, j]
+            if other >= 0 and distances[row, j] < distances[other, last]:
+                _insert(indices, distances, other, np.int32(row), distances[row, j])
+
+
+@kernel
+def _dense_distances(queries: Array, rows: Array, candidates: Array, unit: Array, out: Array) -> None:
+    # Multiplying by one (in the working dtype) converts integers before they are subtracted.
+    one, inverse = unit[0], unit[1]
+    for i in range(len(candidates)):
+        for j in range(candidates.shape[1]):
+            other, total = max(candidates[i, j], 0), one - one
+            for column in range(rows.shape[1]):
+                gap = (queries[i, column] * one - rows[other, column] * one) * inverse
+                total += gap * gap
+            out[i, j] = np.sqrt(np.float64(total)) / inverse
+
+
+@kernel
+def _byte_distances(queries: Array, rows: Array, candidates: Array, out: Array) -> None:
+    for i in range(len(candidates)):
+        for j in range(candidates.shape[1]):
+            other, total = max(candidates[i, j], 0), np.int32(0)
+            for column in range(rows.shape[1]):
+                gap = np.int32(np.int32(queries[i, column]) - np.int32(rows[other, column]))
+                total = np.int32(total + np.int32(gap * gap))
+            out[i, j] = np.sqrt(np.float64(total))
+
+
+def ranked(queries: Array, rows: Array, candidates: Array, k: int, scale: float) -> Neighbours:
+    """The k nearest of each query's candidates, by euclidean distances taken from exact differences.
+
+    `scale` is a power of two near the rows' spread, which keeps the squares within float32's range.
+    """
+    candidates = _ids(candidates)
+    distances = np.empty(candidates.shape, np.float32)
+    if queries.dtype == rows.dtype == np.uint8 and rows.shape[1] < 2**31 // 255**2:
+        _byte_distances(queries, rows, candidates, distances)
+    else:
+        unit = np.array([1, 1 / scale], np.result_type(queries, rows, np.float32))
+        _dense_distances(queries, rows, candidates, unit, distances)
+    found = Neighbours.empty(len(queries), k)
+    found.offer(np.arange(len(queries)), candidates, distances)
+    return found
+
+
+@kernel
+def _sparse_search(
+    queries: tuple[Array, Array, Array],
+    postings: tuple[Array, Array, Array],
+    norms: Array,
+    indices: Array,
+    distances: Array,
+) -> None:
+    (starts, columns, values), (column_starts, rows, weights) = queries, postings
+    last, products = indices.shape[1] - 1, np.zeros(len(norms))
+    for query in range(len(indices)):
+        norm = 0.0
+        for entry in range(starts[query], starts[query + 1]):
+            value, column = values[entry], columns[entry]
+            norm += value * value
+            for posting in range(column_starts[column], column_starts[column + 1]):
+                products[np.uint32(rows[posting])] += value * weights[posting]
+        limit = np.inf
+        for row in range(len(norms)):
+            partial = norms[row] - 2 * products[row]
+            products[row] = 0
+            if partial < limit:
+                distance = np.float32(np.sqrt(max(partial + norm, 0.0)))
+                if distance < distances[query, last]:
+                    _insert(indices, distances, query, np.int32(row), distance)
+                    limit = np.float64(distances[query, last]) ** 2 - norm
+
+
+def csr_parts(matrix: Block) -> tuple[Array, Array, Array]:
+    """A compressed matrix's arrays in the dtypes that the kernels are compiled for."""
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.float64)
+
+
+def sparse_search(queries: Block, rows: Block, k: int) -> Neighbours:
+    """Exact euclidean search of CSR rows, through an inverted index."""
+    rows = rows.astype(np.float64)
+    postings, norms = csr_parts(rows.tocsc()), rows.multiply(rows).sum(axis=1)
+    found = Neighbours.empty(queries.shape[0], k)
+
+    def search(part: slice) -> None:
+        _sparse_search(csr_parts(queries[part]), postings, norms, found.indices[part], found.distances[part])
+
+    parallel_map(search, slices(queries.shape[0], 1024))
+    return found
