@@ -1,0 +1,109 @@
+"""Paths and URLs, and the errors of reading them, with any credentials kept out of sight."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO
+
+import fsspec
+
+from largescale.errors import InputError, LargescaleError
+
+#: A URL's "user:password@" and its query, which holds the signature of a presigned address.
+SECRETS = re.compile(r"(?<=://)[^/@]*@|(?<=://)[^/:@]*:(?!\d+/)[^@]*@|\?[^?]*=.*$")
+EXTRAS = {"h5py": "hdf5", "s3fs": "s3"}
+
+
+def _natural(path: str) -> list[Any]:
+    """A sort key that puts part-2 before part-10."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", path))]
+
+
+@dataclass(frozen=True)
+class Location:
+    #: An absolute path or a URL, so that it means the same on a worker.
+    address: str = field(repr=False)
+    #: What messages call it.
+    name: str
+
+    @classmethod
+    def of(cls, path: str | os.PathLike[str]) -> "Location":
+        text = os.fspath(path).removeprefix("file://")
+        if "://" in text:
+            return cls(text.rstrip("/"), SECRETS.sub("", text).rstrip("/"))
+        return cls(os.path.abspath(os.path.expanduser(text)), text)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.address
+
+    @property
+    def public(self) -> str:
+        """The address without credentials."""
+        return self.address if self.is_local else self.name
+
+    @property
+    def suffix(self) -> str:
+        return os.path.splitext(self.public)[1].lower()
+
+    @property
+    def fs(self) -> Any:
+        return fsspec.filesystem("file") if self.is_local else fsspec.url_to_fs(self.address)[0]
+
+    @property
+    def path(self) -> str:
+        """The address as `fs` spells it."""
+        return self.address if self.is_local else fsspec.url_to_fs(self.address)[1]
+
+    def open(self) -> BinaryIO:
+        return open(self.address, "rb") if self.is_local else self.fs.open(self.path, "rb")
+
+    def holds(self, name: str) -> bool:
+        return self.fs.isfile(f"{self.path}/{name}")
+
+    def files(self) -> list["Location"]:
+        """The files of a folder, or the matches of a glob, in natural order and without hidden ones."""
+        fs, path = self.fs, self.path
+        if fs.isdir(path):
+            root, found = path, fs.find(path)
+        else:
+            root, found = re.split(r"[*?[]", path)[0].rpartition("/")[0], fs.glob(path)
+        below = [p[len(root) :] for p in found]
+        # Spark and dask leave _SUCCESS, _metadata and .crc files beside the data.
+        below = sorted((p for p in below if not re.search(r"/[._]", p)), key=_natural)
+        stem = self.address.removesuffix(path[len(root) :])
+        return [Location.of(stem + p) for p in below]
+
+    def stamp(self) -> str:
+        """Changes when the file does."""
+        info = self.fs.info(self.path)
+        marks = ("size", "mtime", "ETag", "etag", "LastModified", "created")
+        return repr([self.public, *(str(info[mark]) for mark in marks if mark in info)])
+
+    @contextmanager
+    def failing_as(self, action: str) -> Iterator[None]:
+        """Turn whatever a format's library raises into one InputError: each has its own set of types."""
+        try:
+            yield
+        except (LargescaleError, MemoryError):
+            raise
+        except Exception as error:
+            cause = (getattr(error, "strerror", None) or str(error) or type(error).__name__).strip()
+            if isinstance(error, ImportError):
+                missing = getattr(error.__cause__ or error, "name", None)
+                if missing in EXTRAS:
+                    cause = (
+                        f'it needs {missing}. Install it with: pip install "largescale[{EXTRAS[missing]}]"'
+                    )
+            secrets = [] if self.is_local else SECRETS.findall(self.address)
+            for word in re.findall(r"[^:@?&/]{4,}", "&".join(secrets)):
+                cause = cause.replace(word, "***")
+            raise InputError(f"Cannot {action}: {cause}") from (None if secrets else error)
+
+    def reading(self, kind: str = "") -> Any:
+        return self.failing_as(f"read {self} as {kind}" if kind else f"read {self}")
