@@ -6,12 +6,13 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import column_or_1d
 
 from largescale.blocks import Array, slices
 from largescale.errors import InputError
 
 UNLABELLED_TEXT = ("", "-1", "-1.0")
+#: What R, numpy, databases and spreadsheets write for a missing value. Some could name a class.
+MISSING_WORDS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "?")
 LAZY_BATCH = 1 << 22
 
 
@@ -46,16 +47,22 @@ def is_labelled(values: Array) -> Array:
     if kind in "UT":
         return ~np.isin(np.strings.strip(values), UNLABELLED_TEXT)
     if kind == "O":
-        return ~np.fromiter(map(_is_blank, values), bool, len(values))
+        items = values.tolist()
+        try:  # Millions of cells hold few distinct values.
+            verdicts = {item: not _is_blank(item) for item in set(items)}
+        except TypeError as error:
+            raise InputError("Unknown label type: each row takes one integer or string.") from error
+        return np.fromiter(map(verdicts.__getitem__, items), bool, len(items))
     return np.ones(len(values), bool)
 
 
-def _plain(values: Array) -> Array:
+def plain(values: Array) -> Array:
     """Labels as numbers or as text, refusing anything that cannot name a class."""
     if values.dtype.kind in "OT":
         items = values.tolist()
         kinds = {
-            "text" if isinstance(v, str) else "number" if isinstance(v, Real) else "other" for v in items
+            "text" if issubclass(kind, str) else "number" if issubclass(kind, Real | np.bool_) else "other"
+            for kind in set(map(type, items))
         }
         if kinds == {"text"}:
             return values.astype(object)
@@ -69,17 +76,28 @@ def _plain(values: Array) -> Array:
     return values
 
 
+def encode(values: Array) -> tuple[Array, Array]:
+    """The sorted distinct values, and each value's position among them."""
+    if values.dtype.kind != "O":
+        return np.unique(values, return_inverse=True)
+    items = values.tolist()  # Hashing Python strings is many times faster than sorting them.
+    position = {item: code for code, item in enumerate(sorted(set(items)))}
+    return np.array(list(position), object), np.fromiter(
+        map(position.__getitem__, items), np.intp, len(items)
+    )
+
+
 def from_pairs(rows: Array, values: Array, n_rows: int) -> Labels:
     """Labels from row numbers and their values. A row may repeat only with the same value."""
     if len(rows) and rows.dtype.kind not in "iu":
         raise InputError(f"Labels must be keyed by row number, not by {rows[0]!r}.")
     keep = is_labelled(values)
-    rows, values = rows[keep].astype(np.int64), _plain(values[keep])
+    rows, values = rows[keep].astype(np.int64), plain(values[keep])
     if len(outside := rows[(rows < 0) | (rows >= n_rows)]):
         raise InputError(
             f"A label is given for row {outside[0]}, but the rows are numbered 0 to {n_rows - 1}."
         )
-    classes, codes = np.unique(values, return_inverse=True)
+    classes, codes = encode(values)
     unique_rows, first, position = np.unique(rows, return_index=True, return_inverse=True)
     if len(clash := np.flatnonzero(codes != codes[first][position])):
         names = classes[[codes[first[position[clash[0]]]], codes[clash[0]]]].tolist()
@@ -87,24 +105,36 @@ def from_pairs(rows: Array, values: Array, n_rows: int) -> Labels:
     return Labels(unique_rows, codes[first].astype(np.int32), classes)
 
 
-def from_batches(batches: Iterable[Array], n_rows: int) -> Labels:
-    """Labels from one value per row, keeping only the labelled ones in memory."""
-    rows, values, seen = [], [], 0
+def labelled_positions(batches: Iterable[Array]) -> tuple[Array, Array, int]:
+    """The positions and values of the labels in a column, and the column's length."""
+    positions, values, seen = [], [], 0
     for batch in batches:
-        batch = batch.astype(str) if batch.dtype.kind == "S" else batch
-        keep = np.flatnonzero(is_labelled(batch))
-        rows.append(seen + keep)
-        values.append(batch[keep])
+        batch = np.strings.decode(batch, "utf-8") if batch.dtype.kind == "S" else batch
+        if len(keep := np.flatnonzero(is_labelled(batch))):
+            positions.append(seen + keep)
+            values.append(batch[keep])
         seen += len(batch)
-    if seen != n_rows:
+    if not values:
+        return np.empty(0, np.int64), np.empty(0, np.int64), seen
+    return np.concatenate(positions), np.concatenate(values), seen
+
+
+def require_one_per_row(n_labels: int, n_rows: int, where: str = "") -> None:
+    if n_labels != n_rows:
         raise InputError(
-            f"There are {seen:,} labels for {n_rows:,} rows (inconsistent numbers of samples). "
+            f"There are {n_labels:,} labels{where} for {n_rows:,} rows (inconsistent numbers of samples). "
             "Give one label per row, with -1 for unlabelled rows, or pairs of row number and label."
         )
-    return from_pairs(np.concatenate(rows), np.concatenate(values), n_rows)
 
 
-def _as_array(values: Any) -> Array:
+def from_batches(batches: Iterable[Array], n_rows: int) -> Labels:
+    """Labels from one value per row, keeping only the labelled ones in memory."""
+    rows, values, seen = labelled_positions(batches)
+    require_one_per_row(seen, n_rows)
+    return from_pairs(rows, values, n_rows)
+
+
+def as_array(values: Any) -> Array:
     """Like np.asarray, but a list that mixes names with -1 or NaN keeps each as it is."""
     array = np.asarray(values)
     return (
@@ -117,11 +147,13 @@ def from_values(y: Any, n_rows: int) -> Labels:
     if isinstance(y, Labels):
         return y
     if isinstance(y, Mapping):
-        return from_pairs(np.array(list(y)), _as_array(list(y.values())), n_rows)
-    if hasattr(y, "chunks") and y.ndim == 1 and y.shape[0] > LAZY_BATCH:
+        return from_pairs(np.array(list(y)), as_array(list(y.values())), n_rows)
+    if hasattr(y, "chunks") and getattr(y, "ndim", None) == 1 and y.shape[0] > LAZY_BATCH:
         return from_batches((np.asarray(y[part]) for part in slices(y.shape[0], LAZY_BATCH)), n_rows)
-    values = _as_array(y)
+    values = as_array(y)
     if values.ndim == 2 and values.shape[1] == 1:
+        from sklearn.utils.validation import column_or_1d  # Slow to import, and rarely needed.
+
         values = column_or_1d(values, warn=True)
     if values.ndim != 1:
         raise InputError(

@@ -1,52 +1,77 @@
 """Users' data, from any supported file or object, as rows. Each format is imported only when it is met."""
 
 import os
+import re
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
 from largescale.errors import InputError
-from largescale.storage.formats.location import Location
+from largescale.storage.formats.location import COMPRESSIONS, Location
 from largescale.storage.formats.matrix import listing, refuse_key
 from largescale.storage.rows import Rows, RowStream, Source
 
 #: The module that reads each extension.
 FORMATS = {
-    ".zarr": "zarr_store",
-    ".zip": "zarr_store",
+    **dict.fromkeys((".zarr", ".zip"), "zarr_store"),
     ".npy": "npy",
     ".npz": "npz",
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "delimited"),
+    **dict.fromkeys((".h5", ".hdf5", ".hdf", ".h5ad"), "hdf5"),
+    **dict.fromkeys((".svm", ".svmlight", ".libsvm"), "svmlight"),
+    ".mat": "matlab",
 }
 #: The formats whose rows may be spread over a folder or a glob.
 SHARDED = ("npy", "parquet")
 ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
+#: A label and then index:value pairs. Such files are often called .txt, or have no extension.
+SVMLIGHT_LINE = re.compile(rb"^[^\s#;]*[ \t]+(qid:\d+[ \t]+)?(\d+:[-+.\deE]+[ \t]*)+(#.*)?\r?$", re.MULTILINE)
 
 
 def reader(name: str) -> Any:
     return import_module(f"{__name__}.{name}")
 
 
-def identify(location: Location) -> tuple[str, list[Location]]:
-    """The name of the module that reads a path, and the files that the path stands for."""
+def _format_of(file: Location) -> str:
+    packed = file.suffix in COMPRESSIONS
+    suffix = Location.of(file.public[: -len(file.suffix)]).suffix if packed else file.suffix
+    name = FORMATS.get(suffix)
+    if name is None or suffix == ".txt":
+        with file.unpacked() as text:
+            name = "svmlight" if SVMLIGHT_LINE.search(text.read(1 << 16) + text.readline(1 << 22)) else name
+    if name is None:
+        advice = (
+            "Save the sheet as CSV." if suffix in (".xlsx", ".xls", ".ods") else f"Use {' '.join(FORMATS)}"
+        )
+        raise InputError(f"{file} does not have the extension of a format that can be read. {advice}")
+    if packed and name not in ("delimited", "svmlight"):
+        raise InputError(f"{file} is compressed. Unpack it first.")
+    return name
+
+
+def identify(location: Location) -> tuple[str, Any]:
+    """The module that reads a path, and what it takes: a list of files if it is SHARDED, else one path."""
     if location.fs.isfile(location.path):
         files = [location]
     elif any(location.holds(marker) for marker in ZARR_MARKERS):
-        return "zarr_store", [location]
+        return "zarr_store", location
     elif location.fs.isdir(location.path):
         files = [file for file in location.files() if FORMATS.get(file.suffix) in SHARDED]
         if not files:
             raise InputError(f"The folder {location} is not a zarr store, and has no .npy or Parquet files.")
     elif not (files := location.files()):
-        raise InputError(f"{location} does not exist.")
-    names = {FORMATS.get(file.suffix, "") for file in files}
-    if len(files) > 1 and (len(names) > 1 or not names <= set(SHARDED)):
+        location.fs.info(location.path)  # Raises with the reason, which may be a refusal of access.
+        raise InputError(f"{location} is not a regular file or a folder.")
+    if len(files) == 1 and files[0] != location and not location.fs.isdir(location.path):
+        return identify(files[0])
+    if len(files) > 1 and {FORMATS.get(file.suffix) for file in files} not in [{name} for name in SHARDED]:
         raise InputError(
             f"{location} stands for {len(files)} files ({listing(sorted({f.suffix for f in files}))}). "
             "Several files must be all .npy or all Parquet: pick them with a pattern such as 'part-*.npy'."
         )
-    if names == {""}:
-        raise InputError(f"Cannot tell the format of {files[0]} from its name. Known: {' '.join(FORMATS)}.")
-    return names.pop(), files
+    name = _format_of(files[0])
+    return name, files if name in SHARDED else files[0]
 
 
 def library_of(value: object) -> str:
@@ -55,23 +80,25 @@ def library_of(value: object) -> str:
     return next((p for p in packages if p in ("zarr", "h5py", "pandas", "pyarrow", "anndata")), "")
 
 
-def open_rows(source: Any, *, key: str | None = None, exclude: Sequence[str] = ()) -> Rows | RowStream:
+def open_rows(source: Any, *, key: str | None = None, exclude: Sequence[str | None] = ()) -> Rows | RowStream:
     """Open a path, glob, folder, URL or object as rows of features.
 
     `key` picks among several matrices. `exclude` names the id and label columns, which are not features.
     """
     if isinstance(source, Source):
         return source  # type: ignore[return-value]
-    exclude = [name for name in exclude if name is not None]
+    declared = [name for name in exclude if name is not None]
     if isinstance(source, str | os.PathLike):
         location = Location.of(source)
         with location.reading():
-            name, files = identify(location)
-            if name in SHARDED:
-                return reader(name).open_files(files, key, exclude)
-            return reader(name).open_file(files[0], key, exclude)
-    match library_of(source):
-        case "zarr":
-            return reader("zarr_store").open_object(source, key)
+            name, where = identify(location)
+            return (reader(name).open_files if name in SHARDED else reader(name).open_file)(
+                where, key, declared
+            )
+    library = library_of(source)
+    if module := {"zarr": "zarr_store", "h5py": "hdf5", "anndata": "anndata"}.get(library):
+        return reader(module).open_object(source, key)
+    if module := {"pandas": "frames", "pyarrow": "arrow"}.get(library):
+        return reader(module).open_object(source, key, declared)
     refuse_key("An array", key)
     return reader("memory").open_array(source)

@@ -3,34 +3,33 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from largescale.blocks import Array, slices
-from largescale.storage.formats.matrix import (
+from largescale.storage.formats.columns import (
     COLUMN_BATCH,
+    Columns,
+    Tabular,
     as_column,
-    check_matrix,
-    choose,
-    choose_vector,
-    is_matrix,
-    native,
-    no_column,
+    is_vector,
     vector_length,
 )
+from largescale.storage.formats.matrix import check_matrix, choose, is_matrix, native
 from largescale.storage.rows import Rows
 
 
 class Tree(ABC):
-    """An open file or store. It pickles to its address, and reopens on first use."""
+    """An open file or store, which pickles to its address."""
 
     name: str
     in_memory = False
 
     @abstractmethod
     def node(self, path: str) -> Any:
-        """The group or array at a path; "" is the root."""
+        """The group or array at a path, or None. The root is ""."""
 
     @abstractmethod
     def arrays(self) -> dict[str, Any]:
@@ -40,8 +39,15 @@ class Tree(ABC):
     def reading(self) -> AbstractContextManager[None]:
         """A context in which the library's errors become InputErrors."""
 
+    @abstractmethod
+    def stamp(self, path: str) -> str:
+        """Changes when anything at or under a path does."""
+
+    def is_array(self, path: str) -> bool:
+        return hasattr(self.node(path), "dtype")
+
     def values(self, path: str, where: Any = ...) -> Array:
-        """Part of an array of ids or labels."""
+        """Part of a vector."""
         with self.reading():
             return as_column(np.asarray(self.node(path)[where]))
 
@@ -53,28 +59,25 @@ class Tree(ABC):
         for part in slices(vector_length(self.describe(path), shape), COLUMN_BATCH):
             yield self.values(path, part if shape[0] > 1 else (..., part))
 
-    def label_vector(self, key: str | None) -> Iterator[Array]:
-        shapes = {path: array.shape for path, array in self.arrays().items()}
-        return self.vector("" if "" in shapes else choose_vector(self.name, shapes, key))
+    def columns(self, group: str = "") -> Columns:
+        """The vectors by path, with those in `group` under their own names."""
+        paths = [path for path, array in self.arrays().items() if is_vector(array.shape) or not path]
+        paths.sort(key=lambda path: path.startswith(f"{group}/"))
+        return {path.removeprefix(f"{group}/"): partial(self.vector, path) for path in paths}
+
+    def choose(self, key: str | None) -> str:
+        if key is not None and self.is_array(key.strip("/")):
+            return key.strip("/")
+        arrays = self.arrays()
+        candidates = [path for path, array in arrays.items() if is_matrix(array.shape, array.dtype)]
+        return choose(self.name, arrays, candidates, key)
 
 
-class TreeRows(Rows):
+class DenseRows(Tabular, Rows):
     """A matrix in a tree. The vectors beside it are its id and label columns."""
 
     def __init__(self, tree: Tree, path: str) -> None:
-        self.tree, self.path, self.in_memory = tree, path, tree.in_memory
-
-    def column(self, name: str) -> Iterator[Array]:
-        paths = self.tree.arrays().keys() - {self.path}
-        for path in (f"{self.path.rpartition('/')[0]}/{name}", name):
-            if path in paths:
-                return self.tree.vector(path)
-        raise no_column(self.tree.name, name, sorted(paths))
-
-
-class DenseRows(TreeRows):
-    def __init__(self, tree: Tree, path: str) -> None:
-        super().__init__(tree, path)
+        self.tree, self.path, self.name, self.in_memory = tree, path, tree.name, tree.in_memory
         array = tree.node(path)
         self.shape, self.dtype = array.shape, check_matrix(tree.describe(path), array.shape, array.dtype)
         self.chunk_rows = min(array.chunks[0], self.shape[0]) if array.chunks else 1
@@ -83,8 +86,5 @@ class DenseRows(TreeRows):
         with self.tree.reading():
             return np.ascontiguousarray(native(self.tree.node(self.path)[start:stop]))
 
-
-def open_tree(tree: Tree, key: str | None) -> Rows:
-    arrays = tree.arrays()
-    candidates = [path for path, array in arrays.items() if is_matrix(array.shape, array.dtype)]
-    return DenseRows(tree, choose(tree.name, arrays, candidates, key))
+    def named_columns(self) -> Columns:
+        return self.tree.columns(self.path.rpartition("/")[0]) if self.path else {}

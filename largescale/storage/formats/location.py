@@ -1,9 +1,12 @@
 """Paths and URLs, and the errors of reading them, with any credentials kept out of sight."""
 
+import bz2
+import gzip
+import lzma
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
@@ -13,6 +16,7 @@ from largescale.errors import InputError, LargescaleError
 
 #: A URL's "user:password@" and its query, which holds the signature of a presigned address.
 SECRETS = re.compile(r"(?<=://)[^/@]*@|(?<=://)[^/:@]*:(?!\d+/)[^@]*@|\?[^?]*=.*$")
+COMPRESSIONS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 EXTRAS = {"h5py": "hdf5", "s3fs": "s3"}
 
 
@@ -63,6 +67,12 @@ class Location:
     def open(self) -> BinaryIO:
         return open(self.address, "rb") if self.is_local else self.fs.open(self.path, "rb")
 
+    @contextmanager
+    def unpacked(self) -> Iterator[BinaryIO]:
+        """The bytes of a text format, which may be compressed."""
+        with self.open() as file:
+            yield COMPRESSIONS[self.suffix](file) if self.suffix in COMPRESSIONS else file
+
     def holds(self, name: str) -> bool:
         return self.fs.isfile(f"{self.path}/{name}")
 
@@ -94,16 +104,16 @@ class Location:
             raise
         except Exception as error:
             cause = (getattr(error, "strerror", None) or str(error) or type(error).__name__).strip()
+            if type(error) is FileNotFoundError:
+                cause = "no such file or folder"
             if isinstance(error, ImportError):
                 missing = getattr(error.__cause__ or error, "name", None)
                 if missing in EXTRAS:
-                    cause = (
-                        f'it needs {missing}. Install it with: pip install "largescale[{EXTRAS[missing]}]"'
-                    )
+                    cause = f'it needs {missing}: pip install "largescale[{EXTRAS[missing]}]"'
             secrets = [] if self.is_local else SECRETS.findall(self.address)
             for word in re.findall(r"[^:@?&/]{4,}", "&".join(secrets)):
                 cause = cause.replace(word, "***")
             raise InputError(f"Cannot {action}: {cause}") from (None if secrets else error)
 
-    def reading(self, kind: str = "") -> Any:
+    def reading(self, kind: str = "") -> AbstractContextManager[None]:
         return self.failing_as(f"read {self} as {kind}" if kind else f"read {self}")

@@ -1,21 +1,16 @@
 """What every format asks of a matrix of features, and the choice among several in one file."""
 
-import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from largescale.blocks import Array, Block
+from largescale.blocks import Array, Block, slices
 from largescale.errors import InputError
 
 #: The size of one batch of a stream.
 BATCH_BYTES = 8 << 20
-#: The length of one batch of an id or label column.
-COLUMN_BATCH = 1 << 17
-#: What people call a column or an array of labels.
-LABEL_NAMES = ("label", "labels", "class", "classes", "target", "category", "y", "gnd")
 
 
 def is_matrix(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
@@ -87,38 +82,13 @@ def refuse_key(name: object, key: str | None) -> None:
         raise InputError(f"{name} holds one matrix, so there is no {key!r} to choose: leave the key out.")
 
 
-def no_column(name: object, column: str, columns: Collection[str]) -> InputError:
-    return InputError(f"{name} has no column {column!r}. Its columns are: {listing(columns)}.")
+def batch_rows(row_bytes: int) -> int:
+    return max(1, BATCH_BYTES // max(1, row_bytes))
 
 
-def is_vector(shape: tuple[int, ...]) -> bool:
-    """MATLAB and many others store vectors as n x 1 or 1 x n."""
-    return len(shape) == 1 or (len(shape) == 2 and 1 in shape)
-
-
-def vector_length(name: object, shape: tuple[int, ...]) -> int:
-    if not is_vector(shape):
-        raise InputError(f"{name} has shape {tuple(shape)}, but it must hold one value per row.")
-    return math.prod(shape)
-
-
-def choose_vector(name: object, shapes: Mapping[str, tuple[int, ...]], key: str | None) -> str:
-    """The member of a file that holds the labels."""
-    if key in shapes:
-        return str(key)
-    vectors = [member for member, shape in shapes.items() if is_vector(shape) and math.prod(shape) > 1]
-    named = [member for member in vectors if member.casefold() in LABEL_NAMES]
-    if len(named) == 1 or (len(vectors) == 1 and key is None):
-        return (named or vectors)[0]
-    raise InputError(
-        f"Which array of {name} holds the labels? It has {listing(shapes)}. Choose one with "
-        "--label-column NAME (label_column= in Python)."
-    )
-
-
-def as_column(values: Array) -> Array:
-    """Ids or labels as a flat array of numbers or str."""
-    values = values.ravel()
-    if values.dtype.kind == "S":
-        return np.strings.decode(values, "utf-8")
-    return values.astype(object) if values.dtype.kind == "T" else native(values)
+def in_batches(whole: Block) -> Iterator[Block]:
+    """The rows of a matrix that had to be loaded whole."""
+    n = whole.shape[0]
+    row_bytes = 12 * whole.nnz // n + 8 if sparse.issparse(whole) else whole.nbytes // n
+    for part in slices(n, batch_rows(row_bytes)):
+        yield whole[part] if sparse.issparse(whole) else np.ascontiguousarray(native(whole[part]))

@@ -9,15 +9,9 @@ import numpy as np
 
 from largescale.blocks import Array, slices
 from largescale.errors import InputError
+from largescale.storage.formats.columns import COLUMN_BATCH, Columns, as_column, vector_length
 from largescale.storage.formats.location import Location
-from largescale.storage.formats.matrix import (
-    COLUMN_BATCH,
-    as_column,
-    check_matrix,
-    native,
-    refuse_key,
-    vector_length,
-)
+from largescale.storage.formats.matrix import check_matrix, native, refuse_key
 from largescale.storage.rows import Rows
 
 
@@ -43,7 +37,7 @@ class Header:
                 "it holds pickled Python objects, which are never loaded. Save it with .astype(str)"
             )
         file.seek(self.offset + position * self.dtype.itemsize)
-        if file.readinto(memoryview(out.reshape(-1).view(np.uint8))) != out.nbytes:
+        if file.readinto(out.reshape(-1).view(np.uint8).data) != out.nbytes:
             raise EOFError("the file is truncated")
         return out
 
@@ -75,7 +69,7 @@ class NpyRows(Rows):
 
     def read(self, start: int, stop: int) -> Array:
         parts = []
-        for i in np.flatnonzero((self.starts[:-1] < stop) & (self.starts[1:] > start)):
+        for i in np.flatnonzero((self.starts[:-1] < stop) & (self.starts[1:] > start)).tolist():
             first, last = self.starts[i : i + 2].tolist()
             with self.files[i].reading(".npy"), self.files[i].open() as file:
                 parts.append(self.headers[i].rows(file, max(start, first) - first, min(stop, last) - first))
@@ -100,6 +94,10 @@ def open_files(files: Sequence[Location], key: str | None, exclude: Sequence[str
     return NpyRows(files)
 
 
-def read_vector(location: Location, key: str | None) -> Iterator[Array]:
-    with location.reading(".npy"), location.open() as file:
-        yield from Header.of(file).vector(location, file)
+def open_columns(files: Sequence[Location]) -> Columns:
+    def vector() -> Iterator[Array]:
+        for location in files:
+            with location.reading(".npy"), location.open() as file:
+                yield from Header.of(file).vector(location, file)
+
+    return {"": vector}

@@ -3,21 +3,22 @@
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from largescale.blocks import Array, Block, slices
+from largescale.storage.formats.columns import Columns, Tabular, is_vector
 from largescale.storage.formats.location import Location
 from largescale.storage.formats.matrix import (
-    BATCH_BYTES,
+    batch_rows,
     canonical,
     check_matrix,
     choose,
-    choose_vector,
+    in_batches,
     is_matrix,
-    no_column,
     refuse_key,
 )
 from largescale.storage.formats.npy import Header
@@ -49,30 +50,31 @@ class Archive:
             return np.lib.format.read_array(member, allow_pickle=False)
 
     def vector(self, name: str) -> Iterator[Array]:
-        if name not in self.headers:
-            raise no_column(self.location, name, self.headers)
         with self.member(name) as member:
             yield from self.headers[name].vector(f"{name!r} in {self.location}", member)
 
+    def columns(self) -> Columns:
+        return {name: partial(self.vector, name) for name, h in self.headers.items() if is_vector(h.shape)}
 
-class DenseStream(RowStream):
+
+class DenseStream(Tabular, RowStream):
     def __init__(self, archive: Archive, key: str) -> None:
         self.archive, self.key, self.header = archive, key, archive.headers[key]
+        self.name = archive.location.name
         self.dtype = check_matrix(f"{key!r} in {archive.location}", self.header.shape, self.header.dtype)
         self.signature = repr((archive.location.stamp(), key))
 
     def batches(self) -> Iterator[Block]:
         n, width = self.header.shape
-        parts = slices(n, max(1, BATCH_BYTES // (width * self.dtype.itemsize)))
         if self.header.fortran:  # Each block would decompress the whole member.
-            whole = self.archive.whole(self.key)
-            yield from (np.ascontiguousarray(whole[part], self.dtype) for part in parts)
+            yield from in_batches(self.archive.whole(self.key))
             return
         with self.archive.member(self.key) as member:
-            yield from (self.header.rows(member, part.start, part.stop) for part in parts)
+            for part in slices(n, batch_rows(width * self.dtype.itemsize)):
+                yield self.header.rows(member, part.start, part.stop)
 
-    def column(self, name: str) -> Iterator[Array]:
-        return self.archive.vector(name)
+    def named_columns(self) -> Columns:
+        return self.archive.columns()
 
 
 class SparseStream(RowStream):
@@ -88,7 +90,7 @@ class SparseStream(RowStream):
         archive = self.archive
         if archive.whole("format").astype(str) != "csr":
             with self.location.reading("a sparse .npz"), self.location.open() as file:
-                yield canonical(self.location, sparse.load_npz(file))
+                yield from in_batches(canonical(self.location, sparse.load_npz(file)))
             return
         with (
             archive.member("indptr") as ends,
@@ -98,7 +100,7 @@ class SparseStream(RowStream):
             # Reads only move forward: a step back would decompress the member again from its start.
             last = self._take("indptr", ends, 0, 1)
             per_row = 12 * archive.headers["data"].shape[0] // self.size[0] + 8
-            for part in slices(self.size[0], max(1, BATCH_BYTES // per_row)):
+            for part in slices(self.size[0], batch_rows(per_row)):
                 indptr = np.concatenate([last, self._take("indptr", ends, part.start + 1, part.stop + 1)])
                 span, last = indptr[[0, -1]].tolist(), indptr[-1:]
                 parts = self._take("data", data, *span), self._take("indices", ids, *span), indptr - span[0]
@@ -118,6 +120,5 @@ def open_file(location: Location, key: str | None, exclude: Sequence[str]) -> Ro
     return DenseStream(archive, choose(location, archive.headers, candidates, key))
 
 
-def read_vector(location: Location, key: str | None) -> Iterator[Array]:
-    archive = Archive(location)
-    return archive.vector(choose_vector(location, {k: h.shape for k, h in archive.headers.items()}, key))
+def open_columns(location: Location) -> Columns:
+    return Archive(location).columns()

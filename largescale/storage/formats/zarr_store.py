@@ -1,65 +1,45 @@
 """Zarr 2 and 3: folders, zip files and URLs, always opened for reading only."""
 
+import os
+import uuid
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import zarr
-from zarr.storage import LocalStore, MemoryStore, ZipStore
+from zarr.storage import FsspecStore, LocalStore, ObjectStore, ZipStore
 
-from largescale.blocks import Array
 from largescale.errors import InputError
-from largescale.storage.formats.hierarchy import Tree, open_tree
+from largescale.storage.formats import ZARR_MARKERS
+from largescale.storage.formats.anndata import open_tree, tree_columns
+from largescale.storage.formats.columns import Columns
+from largescale.storage.formats.hierarchy import Tree
 from largescale.storage.formats.location import Location
 from largescale.storage.rows import Source
 
-MARKERS = ("zarr.json", ".zarray", ".zgroup")
 #: Codecs that only transform bytes. A store's metadata may name any installed codec, pickle included.
-SAFE_CODECS = frozenset(
-    [
-        "adler32",
-        "astype",
-        "bitround",
-        "blosc",
-        "bytes",
-        "bz2",
-        "crc32",
-        "crc32c",
-        "delta",
-        "fixedscaleoffset",
-        "fletcher32",
-        "gzip",
-        "jenkins_lookup3",
-        "lz4",
-        "lzma",
-        "packbits",
-        "pcodec",
-        "quantize",
-        "sharding_indexed",
-        "shuffle",
-        "transpose",
-        "vlen-bytes",
-        "vlen-utf8",
-        "zfpy",
-        "zlib",
-        "zstd",
-    ]
-)
+SAFE_CODECS = {
+    *("blosc", "bz2", "gzip", "lz4", "lzma", "pcodec", "zfpy", "zlib", "zstd"),
+    *("adler32", "crc32", "crc32c", "fletcher32", "jenkins_lookup3"),
+    *("astype", "bitround", "delta", "fixedscaleoffset", "packbits", "quantize", "shuffle", "transpose"),
+    *("bytes", "sharding_indexed", "vlen-bytes", "vlen-utf8"),
+}
 
 
 def _codec_names(codecs: Any) -> Iterator[str]:
-    for codec in codecs or ():
-        if codec:
-            yield codec.get("id") or codec["name"].removeprefix("numcodecs.")
-            for nested in ("codecs", "index_codecs"):
-                yield from _codec_names(codec.get("configuration", {}).get(nested))
+    for codec in filter(None, codecs or ()):
+        # numcodecs lets an "id" among the settings of a format 3 codec stand in for its name.
+        settings = codec.get("configuration", {})
+        yield from (name.removeprefix("numcodecs.") for name in (codec.get("name"),) if name)
+        yield from (name for name in (codec.get("id"), settings.get("id")) if name)
+        yield from _codec_names([*settings.get("codecs", ()), *settings.get("index_codecs", ())])
 
 
 class ZarrTree(Tree):
     def __init__(self, root: Any, location: Location) -> None:
         self.root, self.location, self.name = root, location, location.name
-        self.in_memory = isinstance(root.store, MemoryStore)
+        self.in_memory = not location.address and not isinstance(root.store, FsspecStore | ObjectStore)
         self._nodes: dict[str, Any] = {}
 
     def reading(self) -> AbstractContextManager[None]:
@@ -68,7 +48,7 @@ class ZarrTree(Tree):
     def node(self, path: str) -> Any:
         if path not in self._nodes:
             with self.reading():
-                node = self.root[path] if path else self.root
+                node = self.root if not path else None if self.is_array("") else self.root.get(path)
                 if isinstance(node, zarr.Array):
                     self._check_codecs(path, node.metadata.to_dict())
             self._nodes[path] = node
@@ -89,37 +69,50 @@ class ZarrTree(Tree):
             members = dict(self.root.members(max_depth=None))
         return {path: members[path] for path in sorted(members) if isinstance(members[path], zarr.Array)}
 
+    def stamp(self, path: str) -> str:
+        if not self.location.address:  # A caller's own store tells nothing of its changes.
+            return uuid.uuid4().hex
+        if self.location.fs.isfile(self.location.path):
+            return self.location.stamp()
+        return repr([file.stamp() for file in Location.of(f"{self.location.address}/{path}").files()])
+
 
 def _folder_in_zip(location: Location) -> str:
     """Where the store starts: zipping a folder puts its name before every entry."""
     with location.open() as file, zipfile.ZipFile(file) as archive:
         parts = [name.rpartition("/") for name in archive.namelist()]
-    if not (folders := [folder for folder, _, name in parts if name in MARKERS]):
+    if not (folders := [folder for folder, _, name in parts if name in ZARR_MARKERS]):
         raise InputError(f"{location} is a zip file with no zarr store in it. Unpack it first.")
     return min(folders, key=len)
 
 
-def tree_at(location: Location) -> ZarrTree:
+def tree_at(location: Location, path: str | None = None) -> ZarrTree:
     store: Any
     with location.reading("zarr"):
         if location.fs.isfile(location.path):
+            path = _folder_in_zip(location) if path is None else path
             store = (
                 ZipStore(location.address, mode="r") if location.is_local else f"zip://::{location.address}"
             )
-            return ZarrTree(zarr.open(store, mode="r", path=_folder_in_zip(location)), location)
-        store = LocalStore(location.address, read_only=True) if location.is_local else location.address
-        return ZarrTree(zarr.open(store, mode="r"), location)
+        else:
+            store = LocalStore(location.address, read_only=True) if location.is_local else location.address
+        return ZarrTree(zarr.open(store, mode="r", path=path), location)
 
 
 def open_file(location: Location, key: str | None, exclude: Sequence[str]) -> Source:
     return open_tree(tree_at(location), key)
 
 
+def open_columns(location: Location) -> Columns:
+    return tree_columns(tree_at(location))
+
+
 def open_object(node: Any, key: str | None) -> Source:
-    if isinstance(node.store, LocalStore):  # Its root may be relative, which a worker could not follow.
-        return open_file(Location.of(node.store.root / node.path), key, ())
-    return open_tree(ZarrTree(node, Location("", f"the zarr {type(node).__name__.lower()}")), key)
-
-
-def read_vector(location: Location, key: str | None) -> Iterator[Array]:
-    return tree_at(location).label_vector(key)
+    # Stores on disk are opened afresh: the caller's may be writable, or at a relative path.
+    if isinstance(node.store, LocalStore):
+        tree = tree_at(Location.of(os.path.join(node.store.root, node.path)))
+    elif isinstance(node.store, ZipStore) and node.store.read_only:
+        tree = tree_at(Location.of(node.store.path), node.path)
+    else:
+        tree = ZarrTree(node, Location("", f"the zarr {type(node).__name__.lower()}"))
+    return open_tree(tree, key)
