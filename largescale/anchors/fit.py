@@ -1,17 +1,29 @@
-"""Label every anchor, and judge the result on labels that were held out."""
+"""Label every anchor, after a rehearsal on held-out labels has weighed the experts."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from largescale.anchors.assessment import Interval, accuracy_interval, assign_folds
+from largescale.anchors.blend import combine, fit_blend
 from largescale.anchors.embedding import SEARCH_WIDTH
-from largescale.anchors.graph import heat_weights, spread, symmetric_graph
+from largescale.anchors.experts import EXPERTS, consult, log_scores, usual_weights
+from largescale.anchors.given import Given
+from largescale.anchors.graph import Graph, edge_weights, search
 from largescale.anchors.predictor import Predictor
+from largescale.anchors.ridge import ridge_scores
+from largescale.anchors.shares import balanced, estimate_shares, softmax
 from largescale.blocks import Array
-from largescale.numerics.kmeans import cell_means, nearest_centre
+from largescale.numerics.neighbour_lists import Neighbours
+from largescale.numerics.threads import parallel_map
 
-Interval = tuple[float, float, float]
+#: The rehearsal runs on the labelled rows and at most this many others.
+REHEARSAL_ROWS = 10_000
+#: The blend is fitted on at most this many held-out scores per expert.
+BLEND_SCORES = 1_000_000
+MAX_ITER = 300
 
 
 @dataclass(frozen=True)
@@ -30,11 +42,65 @@ class AnchorFit:
     converged: bool
 
 
-def _interval(right: Array) -> Interval:
-    from scipy.special import betaincinv
+@dataclass(frozen=True)
+class Problem:
+    features: Array
+    weights: sparse.csr_array
+    given: Given
+    #: Each labelled row's distance to the end of its neighbour list.
+    radii: Array
 
-    low, high = betaincinv(right.sum() + 0.5, (~right).sum() + 0.5, [0.05, 0.95])
-    return float(np.clip(right.mean(), low, high)), float(low), float(high)
+    @classmethod
+    def of(cls, features: Array, lists: Neighbours, given: Given) -> "Problem":
+        lengths = lists.distances[given.rows]
+        radii = np.where(np.isfinite(lengths), lengths, 0).max(axis=1)
+        return cls(features, edge_weights(features[:, :SEARCH_WIDTH], lists), given, radii)
+
+    @property
+    def unlabelled(self) -> Array:
+        return np.setdiff1d(np.arange(len(self.features)), self.given.rows)
+
+    def thinned(self, rng: np.random.Generator, seed: int) -> "Problem":
+        """The same labels among fewer unlabelled rows."""
+        others, given = self.unlabelled, self.given
+        if len(others) + len(given.rows) <= 1.25 * (REHEARSAL_ROWS + len(given.rows)):
+            return self
+        features = self.features[np.r_[given.rows, rng.choice(others, REHEARSAL_ROWS, replace=False)]]
+        given = Given(np.arange(len(given.rows)), given.labels, given.n_classes)
+        return Problem.of(features, search(features[:, :SEARCH_WIDTH], seed), given)
+
+    def class_shares(self, max_iter: int) -> Array:
+        """An estimate for the unlabelled rows."""
+        others, given = self.unlabelled, self.given
+        if len(others) < 2 * given.n_classes:
+            return given.shares
+        spread = Graph.of(self.weights).spread(given.targets(len(self.features)), max_iter).x[others]
+        ridge = ridge_scores(self.features, given, self.features[others])
+        return estimate_shares(given, log_scores(spread), ridge, self.radii)
+
+    def overall(self, shares: Array) -> Array:
+        """The shares among all rows, from those among the unlabelled ones."""
+        return shares + (self.given.shares - shares) * len(self.given.rows) / len(self.features)
+
+
+def _rehearse(problem: Problem, folds: Array, shares: Array, max_iter: int, seed: int) -> tuple[Array, Array]:
+    """For each label in a fold, the experts' evidence without that fold, and the labels-only prediction."""
+    features, given, shares = problem.features, problem.given, problem.overall(shares)
+    rows, folds_of_rows = given.rows[folds >= 0], folds[folds >= 0]
+    evidence = np.empty((len(EXPERTS), len(rows), given.n_classes), np.float32)
+    plain = np.empty(len(rows), np.int64)
+
+    def run(fold: int) -> None:
+        kept, out = given.only(folds != fold), folds_of_rows == fold
+        evidence[:, out] = consult(features, problem.weights, kept, shares, max_iter, seed).evidence[
+            :, rows[out]
+        ]
+        plain[out] = ridge_scores(features, kept, features[rows[out]]).argmax(axis=1)
+
+    # Large folds run one at a time, to bound the memory; their inner loops then take the threads.
+    small = len(features) * max(given.n_classes, 32) <= 1_000_000
+    list((parallel_map if small else map)(run, np.unique(folds_of_rows)))
+    return evidence, plain
 
 
 def fit_anchors(
@@ -49,39 +115,63 @@ def fit_anchors(
     max_iter: int | None = None,
     seed: int = 0,
 ) -> AnchorFit:
-    """Label the anchors from their neighbour lists and the `labels` of `labelled_rows`."""
-    graph = symmetric_graph(indices, heat_weights(distances))
-    prior = np.ones(n_classes, np.float32) if class_prior is None else np.asarray(class_prior, np.float32)
+    """Label the anchors from their neighbour lists and the `labels` of `labelled_rows`.
 
-    def solve(used: Array) -> tuple[Array, int, bool]:
-        sources = np.zeros((len(features), n_classes), np.float32)
-        sources[labelled_rows[used], labels[used]] = 1
-        solution = spread(graph, sources, 0.99, max_iter or 1000)
-        scores = np.maximum(solution.x, 0)
-        scores = (scores * prior / np.maximum(scores.mean(axis=0), 1e-20) + 1e-6) ** 2
-        return scores / scores.sum(axis=1, keepdims=True), solution.n_iter, solution.converged
+    `max_iter` bounds each solve on the graph.
+    """
+    rng, max_iter = np.random.default_rng(seed), MAX_ITER if max_iter is None else max_iter
+    order = rng.permutation(len(labels))
+    given = Given(np.asarray(labelled_rows, np.int64)[order], np.asarray(labels, np.int64)[order], n_classes)
+    whole = Problem.of(np.require(features, np.float32, "CW"), Neighbours(indices, distances), given)
+    rehearsal, folds = whole.thinned(rng, seed), assign_folds(given)
+    shares = rehearsal.class_shares(max_iter) if class_prior is None else np.maximum(class_prior, 1e-9)
+    shares, held = shares / shares.sum(), given.only(folds >= 0)
+    evidence, plain = _rehearse(rehearsal, folds, shares, max_iter, seed)
 
-    folds = np.argsort(np.argsort(labels, kind="stable")) % 3
-    held, plain = np.zeros((len(labels), n_classes)), np.zeros(len(labels), int)
-    points = features[labelled_rows]
-    for fold in range(3):
-        out = folds == fold
-        held[out] = solve(~out)[0][labelled_rows[out]]
-        means, sizes = cell_means(points[~out], labels[~out], n_classes)
-        plain[out] = (
-            np.flatnonzero(sizes)[nearest_centre(points[out], means[sizes > 0])] if sizes.any() else 0
-        )
-    probabilities, n_iter, converged = solve(folds >= 0)
-    width = features.shape[1]
-    projection = np.eye(width, min(width, SEARCH_WIDTH), dtype=np.float32)
+    opinions = consult(whole.features, whole.weights, given, whole.overall(shares), max_iter, seed)
+    some = slice(BLEND_SCORES // n_classes)
+    blend = fit_blend(
+        evidence[:, some], held.labels[some], held.shares, usual_weights(opinions.cohesion), 1.5
+    )
+    probabilities = blend.soften(
+        balanced(combine(blend.weights, opinions.evidence), whole.overall(shares)), shares
+    )
+    projection, n_iter, converged = opinions.projection, opinions.n_iter, opinions.converged
+    del opinions
+
+    scores = combine(blend.weights, evidence)
+    right = (scores + np.log(shares)).argmax(axis=1) == held.labels
+    hunch = float(probabilities.max(axis=1).mean()) ** 2
+    doubt, alternative = np.zeros(len(labels), np.float32), np.array(labels, np.int64)
+    doubt[order[folds >= 0]], alternative[order[folds >= 0]] = _doubts(scores, held)
+    choices = {
+        "class shares": "given" if class_prior is not None else _describe(shares),
+        "blend": dict(
+            zip(EXPERTS, (blend.weights / (blend.weights.sum() or 1)).round(2).tolist(), strict=True)
+        ),
+        "labels used to check": len(held.labels),
+    }
     return AnchorFit(
         probabilities,
-        Predictor.build(features, projection, probabilities, 0.3, seed),
-        _interval(held.argmax(axis=1) == labels),
-        _interval(plain == labels),
-        {"method": "spreading over the neighbour graph"},
-        1 - held[np.arange(len(labels)), labels],
-        held.argmax(axis=1),
+        Predictor.build(whole.features, projection, probabilities, seed),
+        accuracy_interval(right, held, shares, hunch),
+        accuracy_interval(plain == held.labels, held, shares, 0.5),
+        choices,
+        doubt,
+        alternative,
         n_iter,
         converged,
     )
+
+
+def _doubts(scores: Array, held: Given) -> tuple[Array, Array]:
+    """The chance that each held-out label is wrong if one in twenty is, and the class that is most probable."""
+    probabilities = softmax(scores + np.log(held.shares))
+    by_mistake = 0.05 / held.n_classes
+    own = probabilities[np.arange(len(scores)), held.labels]
+    return by_mistake / (by_mistake + 0.95 * own), probabilities.argmax(axis=1)
+
+
+def _describe(shares: Array) -> str:
+    ratio = shares.max() / shares.min()
+    return "about even" if ratio < 1.25 else f"uneven: the largest is about {ratio:.1f} times the smallest"

@@ -1,12 +1,20 @@
-"""Edge weights for neighbour lists, and the spreading of scores along them."""
+"""Edge weights for neighbour lists, and three ways to move class scores along them."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from largescale.blocks import Array
+from largescale.blocks import Array, slices
 from largescale.numerics.cg import Solution, conjugate_gradients
+from largescale.numerics.jit import kernel
+from largescale.numerics.leaves import LeafIndex
+from largescale.numerics.neighbour_lists import Neighbours
+from largescale.numerics.nnls import reconstruction_weights
+from largescale.numerics.threads import parallel_map
 
 N_NEIGHBORS = 15
+TOLERANCE = 3e-3
 
 
 def heat_weights(distances: Array) -> Array:
@@ -17,19 +25,115 @@ def heat_weights(distances: Array) -> Array:
     return (np.exp(-4 * (lengths / np.where(reach > 0, reach, 1)) ** 2) * filled).astype(np.float32)
 
 
-def symmetric_graph(indices: Array, weights: Array) -> sparse.csr_array:
+def list_matrix(indices: Array, values: Array, n_columns: int) -> sparse.csr_array:
+    """The matrix whose row i holds values[i] in the columns indices[i]. Unfilled slots must have value 0."""
     n, k = indices.shape
-    edges = sparse.csr_array((weights.ravel(), np.maximum(indices, 0).ravel(), k * np.arange(n + 1)), (n, n))
+    starts = k * np.arange(n + 1, dtype=np.int32 if n * k < 2**31 else np.int64)
+    return sparse.csr_array((values.ravel(), np.maximum(indices, 0).ravel(), starts), (n, n_columns))
+
+
+def search(points: Array, seed: int) -> Neighbours:
+    k = min(N_NEIGHBORS, len(points) - 1)
+    return LeafIndex.build(points, k, seed, recall=0.9).self_query(k)
+
+
+@kernel
+def _overlaps(indices: Array, out: Array) -> None:
+    """out[i, s] = how many rows in the list of i's neighbour s are i or in i's list."""
+    n, k = indices.shape
+    listed_by = np.full(n, -1, np.int32)
+    for row in range(n):
+        listed_by[row] = row
+        for slot in range(k):
+            if indices[row, slot] >= 0:
+                listed_by[indices[row, slot]] = row
+        for slot in range(k):
+            count = 0
+            for other in range(k):
+                second = indices[indices[row, slot], other]
+                count += second >= 0 and listed_by[second] == row
+            out[row, slot] = count
+
+
+def edge_weights(points: Array, lists: Neighbours) -> sparse.csr_array:
+    """Symmetric weights with a mean degree of 1.
+
+    An edge is strong when it is short, helps to rebuild its row and joins rows with the same neighbours.
+    Edges between classes tend to fail the last two tests.
+    """
+    indices = np.require(lists.indices, np.int32, "CW")
+    overlaps = np.empty(indices.shape, np.float32)
+    _overlaps(indices, overlaps)
+    rebuilding = reconstruction_weights(points.astype(np.float64), np.arange(len(points)), indices)[0]
+    weights = heat_weights(lists.distances) * (1 + overlaps) * (0.02 + np.minimum(rebuilding, 1))
+    weights *= len(points) / 2 / (weights.sum() or 1)
+    edges = list_matrix(indices, weights.astype(np.float32), len(points))
     return edges + edges.T
 
 
-def spread(graph: sparse.csr_array, sources: Array, reach: float, max_iter: int) -> Solution:
-    """Solve (D − reach·W) x = sources."""
-    degrees = np.maximum(graph.sum(axis=1), 1e-12)[:, None]
-    return conjugate_gradients(
-        lambda x: degrees * x - reach * (graph @ x),
-        sources,
-        precondition=lambda r: r / degrees,
-        tol=1e-3,
-        max_iter=max_iter,
-    )
+@kernel
+def _product(
+    starts: Array, columns: Array, weights: Array, x: Array, own: Array, others: Array, out: Array
+) -> None:
+    """out = own·x + others·(matrix @ x) on a run of rows, given x's rows `own` already scaled."""
+    for row in range(len(out)):
+        total = out[row]
+        for j in range(len(total)):
+            total[j] = own[row, j]
+        for entry in range(starts[row], starts[row + 1]):
+            weight, source = weights[entry] * others[row], x[columns[entry]]
+            for j in range(len(total)):
+                total[j] += weight * source[j]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Weights W with degrees D, held as D^-½ W D^-½."""
+
+    matrix: sparse.csr_array
+    root_degrees: Array
+
+    @classmethod
+    def of(cls, weights: sparse.csr_array) -> "Graph":
+        roots = np.sqrt(np.maximum(weights.sum(axis=1), 1e-12), dtype=np.float32)
+        matrix = weights.astype(np.float32)
+        matrix.data /= np.repeat(roots, np.diff(matrix.indptr)) * roots[matrix.indices]
+        return cls(matrix, roots[:, None])
+
+    def _step(self, x: Array, factors: Array) -> Array:
+        """x + factors·(matrix @ x), with one factor per row."""
+        out, matrix = np.empty_like(x), self.matrix
+
+        def fill(part: slice) -> None:
+            starts = matrix.indptr[part.start : part.stop + 1]
+            _product(starts, matrix.indices, matrix.data, x, x[part], factors[part], out[part])
+
+        parallel_map(fill, slices(len(x), 32768))
+        return out
+
+    def _solve(self, b: Array, reach: Array, max_iter: int) -> Solution:
+        factors = -reach.astype(np.float32)
+        solution = conjugate_gradients(
+            lambda x: self._step(x, factors), b, tol=TOLERANCE, max_iter=max_iter, coupled=True
+        )
+        np.maximum(solution.x / self.root_degrees, 0, out=solution.x)
+        return solution
+
+    def spread(self, targets: Array, max_iter: int) -> Solution:
+        """Where random walks of about 100 steps from each class's labels end up, over the class's mean."""
+        solution = self._solve(targets / self.root_degrees, np.full(len(targets), 0.99), max_iter)
+        np.divide(solution.x, solution.x.mean(axis=0) + np.float32(1e-20), out=solution.x)
+        return solution
+
+    def harmonic(self, targets: Array, max_iter: int) -> Solution:
+        """For each unlabelled row, the chance that a long walk from it meets each class's labels first."""
+        free = (~targets.any(axis=1)).astype(np.float32)
+        sources = targets * self.root_degrees
+        return self._solve(self._step(sources, free) - sources, 0.999 * free, max_iter)
+
+    def smooth(self, values: Array, steps: int) -> Array:
+        """Average `values` over walks that move at four steps in five."""
+        x, factors = values * self.root_degrees, np.full(len(values), 4, np.float32)
+        for _ in range(steps):
+            x = self._step(x, factors)
+        return x / (np.float32(5**steps) * self.root_degrees)

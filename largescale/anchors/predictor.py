@@ -1,17 +1,21 @@
-"""Class probabilities for any row, from those of its nearest anchors."""
+"""Class probabilities for any row, from its nearest anchors and a linear model of all of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from largescale.anchors.graph import heat_weights
+from largescale.anchors.blend import Blend, combine, fit_blend
+from largescale.anchors.gaussians import Moments
+from largescale.anchors.graph import heat_weights, list_matrix
+from largescale.anchors.shares import softmax
 from largescale.blocks import Array
 from largescale.numerics.leaves import LeafIndex
-from largescale.numerics.threads import map_rows
+from largescale.numerics.threads import cross, map_rows, matmul
 
 VOTERS = 8
 KEPT_CLASSES = 12
+TRIAL_ROWS = 3000
 
 
 @dataclass(frozen=True)
@@ -19,35 +23,54 @@ class Predictor:
     #: Maps embedded rows to the space in which the anchors are searched.
     projection: Array
     index: LeafIndex
-    #: Each anchor's largest probabilities. The rest of its mass is shared evenly.
+    #: Each anchor's largest probabilities.
     votes: sparse.csr_array
+    #: A linear discriminant, for data whose neighbours say little.
+    slopes: Array
+    offsets: Array
+    shares: Array
+    #: The weights of the vote and of the discriminant.
+    blend: Blend
     #: The weight that a row outside the anchors should give to its neighbours in the full graph.
     smoothing: float
 
     @classmethod
-    def build(
-        cls, features: Array, projection: Array, probabilities: Array, smoothing: float, seed: int
-    ) -> "Predictor":
+    def build(cls, features: Array, projection: Array, probabilities: Array, seed: int) -> "Predictor":
+        """Imitate the anchors' `probabilities`: the blend is fitted on anchors that may not vote themselves."""
         n, c = probabilities.shape
         kept = min(c, KEPT_CLASSES)
         top = map_rows(lambda p: np.argpartition(p, c - kept)[:, c - kept :].astype(np.int32), probabilities)
-        values = np.take_along_axis(probabilities, top, axis=1)
-        votes = sparse.csr_array((values.ravel(), top.ravel(), kept * np.arange(n + 1)), (n, c))
-        index = LeafIndex.build(features @ projection, min(VOTERS, n - 1), seed, recall=0.9)
-        return cls(projection, index, votes, smoothing)
+        votes = list_matrix(top, np.take_along_axis(probabilities, top, axis=1), c)
+        k = min(VOTERS, n - 1)
+        index = LeafIndex.build(matmul(features, projection), k, seed, recall=0.85)
+        slopes, offsets = Moments.of(features, cross(features, features), probabilities).discriminant()
+        shares = probabilities.mean(axis=0, dtype=np.float64) + 1e-9
+        usual = np.array([1.0, 0.0])
+        draft = cls(projection, index, votes, slopes, offsets, shares, Blend(usual, 0.0), 0.0)
+
+        rng = np.random.default_rng(seed)
+        trial = rng.choice(n, min(n, TRIAL_ROWS), replace=False)
+        others = index.query(index.rows[trial], k + 1).without(trial)
+        # Classes drawn from the probabilities pass their calibration on to the predictor.
+        drawn = (probabilities[trial].cumsum(axis=1)[:, :-1] < rng.random((len(trial), 1))).sum(axis=1)
+        evidence = draft._evidence(features[trial], *others)
+        blend = fit_blend(evidence, drawn, shares, usual, 1.0)
+        agreement = np.mean(evidence[0].argmax(axis=1) == (probabilities[trial] / shares).argmax(axis=1))
+        return replace(draft, blend=blend, smoothing=0.25 if agreement > 0.9 else 0.0)
 
     def probabilities(self, features: Array) -> Array:
         """(n, c) in float32, for embedded rows."""
-        return map_rows(self._vote, features, 8192)
+        return map_rows(self._probabilities, features, 8192)
 
-    def _vote(self, features: Array) -> Array:
-        n_anchors, c = self.votes.shape
-        k = min(VOTERS, n_anchors)
-        indices, distances = self.index.query(features @ self.projection, k)
+    def _probabilities(self, features: Array) -> Array:
+        voters = self.index.query(features @ self.projection, min(VOTERS, len(self.index.rows)))
+        scores = combine(self.blend.weights, self._evidence(features, *voters))
+        return self.blend.soften(softmax(scores + np.log(self.shares, dtype=np.float32)), self.shares)
+
+    def _evidence(self, features: Array, indices: Array, distances: Array) -> Array:
         weights = heat_weights(distances)
         weights /= weights.sum(axis=1, keepdims=True)
-        starts = k * np.arange(len(features) + 1)
-        voters = sparse.csr_array((weights.ravel(), indices.ravel(), starts), (len(features), n_anchors))
-        result = (voters @ self.votes).toarray()
-        result += np.maximum(1 - result.sum(axis=1, keepdims=True), 0) / c
-        return result
+        vote = (list_matrix(indices, weights, len(self.index.rows)) @ self.votes).toarray()
+        linear = features @ self.slopes + self.offsets
+        linear -= linear.max(axis=1, keepdims=True)
+        return np.stack([np.log(vote / self.shares.astype(np.float32) + np.float32(1e-2)), linear])

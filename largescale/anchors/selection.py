@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from largescale.anchors.graph import heat_weights, symmetric_graph
+from largescale.anchors.graph import heat_weights, list_matrix
 from largescale.blocks import Array
 
 
@@ -12,7 +12,8 @@ def choose_rows(
     indices: Array, distances: Array, n: int, labelled_rows: Array, probabilities: Array | None, seed: int
 ) -> Array:
     """Up to `n` unlabelled rows, best first: each stands for many doubtful rows that no other covers."""
-    graph = symmetric_graph(indices, heat_weights(distances))
+    graph = list_matrix(indices, heat_weights(distances), len(indices))
+    graph = graph + graph.T
     need = np.ones(len(indices)) if probabilities is None else 1.001 - probabilities.max(axis=1)
     need = need * np.random.default_rng(seed).uniform(0.99, 1, len(need))
     need[labelled_rows] = 0

@@ -1,0 +1,97 @@
+"""Five ways to label every row, each right for a different kind of data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from largescale.anchors.gaussians import Moments, linear_scores, quadratic_scores
+from largescale.anchors.given import Given
+from largescale.anchors.graph import Graph, edge_weights, search
+from largescale.anchors.ridge import ridge_scores
+from largescale.anchors.shares import balanced
+from largescale.blocks import Array
+from largescale.numerics.threads import cross, matmul
+
+EXPERTS = (
+    "nearest labels along the graph",
+    "clusters of the graph",
+    "kernel regression on the labels",
+    "Gaussian classes with their own shapes",
+    "Gaussian classes with one shape",
+)
+
+
+@dataclass(frozen=True)
+class Opinions:
+    #: (experts, rows, classes): the log of each probability over its class's share.
+    evidence: Array
+    #: The learned metric, as a projection of the features.
+    projection: Array
+    #: How well the graph's clusters hold together, from 0 (no better than chance) to 1.
+    cohesion: float
+    n_iter: int
+    converged: bool
+
+
+def log_scores(values: Array) -> Array:
+    """Logarithms with a floor, so that no expert can veto a class."""
+    return np.log(values + np.float32(1e-3))
+
+
+def consult(
+    features: Array, weights: sparse.csr_array, given: Given, shares: Array, max_iter: int, seed: int
+) -> Opinions:
+    """Learn a metric from a first guess, search the graph again in it, and ask each expert."""
+    targets, gram = given.targets(len(features)), cross(features, features)
+    evidence = np.empty((len(EXPERTS), *targets.shape), np.float32)
+    floor = np.float32(0.1 / max(given.n_classes, 10))
+    log_shares = np.log(shares + floor, dtype=np.float32)
+
+    def soft_labels(scores: Array) -> Array:
+        return given.impose(balanced(scores, shares))
+
+    def self_train(score: Callable[[Array], Array], support: Array | int, start: Array, rounds: int) -> Array:
+        scores = score(start)
+        for _ in range(rounds - 1):
+            scores = score(soft_labels(scores + support))
+        return scores
+
+    def ratios(probabilities: Array) -> Array:
+        return np.log(probabilities + floor) - log_shares
+
+    first = Graph.of(weights).spread(targets, max_iter)
+    guess = soft_labels(2 * log_scores(first.x) + 8 * ridge_scores(features, given, features))
+    projection = Moments.of(features, gram, guess).metric(gram)
+    points = matmul(features, projection)
+    graph = Graph.of(0.5 * weights + edge_weights(points, search(points, seed)))
+
+    harmonic, second = graph.harmonic(targets, max_iter), graph.spread(targets, max_iter)
+    spread, ridge = log_scores(second.x), 4 * ridge_scores(points, given, points)
+    met = given.impose(harmonic.x) + np.float32(1e-6)
+    evidence[0] = ratios(balanced(np.log(met), shares))
+    evidence[2] = ridge
+
+    clusters = soft_labels(2 * spread)
+    cut = self_train(lambda soft: 3 * ratios(graph.smooth(soft, 8)), 0.5 * spread, clusters, 8)
+    evidence[1] = cut / 3
+    clusters = soft_labels(cut + 0.5 * spread)
+    chance = float(shares @ shares)
+    cohesion = (np.vdot(clusters, graph.smooth(clusters, 2)) / len(points) - chance) / max(1 - chance, 1e-6)
+
+    guess, inner = soft_labels(2 * (spread + ridge)), cross(points, points)
+    quadratic = self_train(lambda soft: 0.3 * quadratic_scores(points, inner, soft), spread + ridge, guess, 3)
+    evidence[3] = ratios(balanced(quadratic, shares))
+    linear = self_train(lambda soft: linear_scores(features, gram, soft), 0, guess, 15)
+    evidence[4] = ratios(balanced(0.5 * linear, shares))
+
+    solutions = first, harmonic, second
+    n_iter, converged = max(one.n_iter for one in solutions), all(one.converged for one in solutions)
+    return Opinions(evidence, projection, float(np.clip(cohesion, 0, 1)), n_iter, converged)
+
+
+def usual_weights(cohesion: float) -> Array:
+    """The experts' weights before any label is checked: the graph counts when its clusters hold together."""
+    trust = np.clip((cohesion - 0.6) / 0.3, 0, 1)
+    return trust * np.array([0.4, 0.7, 0.2, 0.2, 0.1]) + (1 - trust) * np.array([0.1, 0.1, 0.5, 0.3, 0.5])
