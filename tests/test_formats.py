@@ -23,7 +23,7 @@ from sklearn.datasets import dump_svmlight_file
 
 from largescale.blocks import dense, slices
 from largescale.errors import InputError
-from largescale.storage.formats import matrix, open_rows, svmlight, text_table
+from largescale.storage.formats import matrix, open_rows, parquet, svmlight, text_table
 from largescale.storage.label_files import labels_from_column, read_labels
 from largescale.storage.rows import Rows
 
@@ -52,7 +52,7 @@ def column(source, name):
 
 
 def frame():
-    return pd.DataFrame(X, columns=NAMES)
+    return pd.DataFrame(X, columns=NAMES, copy=True)
 
 
 def annotated(values):
@@ -181,6 +181,7 @@ def test_every_format_is_read_from_a_url(files, name):
     np.testing.assert_array_equal(everything(url, exclude=["y"]), X)
 
 
+@pytest.mark.filterwarnings("ignore:The labels of")
 @pytest.mark.parametrize("name", [name for name in WRITERS if name.startswith("y.")])
 def test_labels_beside_the_rows_are_the_same_integers(files, name):
     key = "label" if name == "y.svm" else "y"
@@ -353,6 +354,17 @@ def test_bad_paths_are_refused_and_nothing_is_created(tmp_path):
 def test_uneven_lists_are_refused_by_row(tmp_path, values, cause):
     pq.write_table(pa.table({"v": values}), tmp_path / "a.parquet")
     with pytest.raises(InputError, match=cause):
+        everything(tmp_path / "a.parquet")
+
+
+def test_long_wide_parquet_is_read_a_column_at_a_time(files, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "SIDE_BY_SIDE_BYTES", 0)
+    for name in ("columns.parquet", "dataset.parquet"):
+        np.testing.assert_array_equal(everything(files[name]), X)
+    gapped = frame()
+    gapped.loc[123, "c"] = None
+    gapped.to_parquet(tmp_path / "a.parquet", row_group_size=50)
+    with pytest.raises(InputError, match=r"Row 123 .* column 'c'"):
         everything(tmp_path / "a.parquet")
 
 

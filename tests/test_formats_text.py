@@ -39,6 +39,7 @@ SAVED = {
     "padded title": "Measurements,,\nExported,2024\n,,\n" + CLEAN,
     "separator hint": "sep=;\n" + CLEAN.translate(EUROPEAN),
     "spaces": CLEAN.replace(",", " , "),
+    "minus sign": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "no last newline": CLEAN.strip(),
 }
 
@@ -53,6 +54,11 @@ def test_a_first_row_of_data_is_kept(read):
     assert read("1,5;2,5\n3,5;4,5\n")[1] == [[1.5, 2.5], [3.5, 4.5]]
     assert read("0,1\n1,0\n1,1\n")[1] == [[0, 1], [1, 0], [1, 1]]
     assert read("1,2,setosa\n3,4,virginica\n", exclude=["column2"])[1] == [[1, 2], [3, 4]]
+
+
+def test_separators_and_line_breaks_in_quotes_are_text(read):
+    table = "note,a\n" + "".join(f'"x; y, ""z""\nq;",{i}\n' for i in range(3000))
+    assert read(table, exclude=["note"]) == (["a"], [[i] for i in range(3000)])
 
 
 def test_numbered_headers_are_not_data(read):
@@ -83,6 +89,7 @@ def test_later_rows_may_be_of_another_kind(read, monkeypatch):
         ("a;b\n1,234;2\n3;4\n", "decimals or thousands"),
         ("a;b\n1.234;2,5\n", "thousands separators"),
         ("a,b\n1,5%\n2,6%\n", "'5%'"),
+        ("id,a\nx,1\nz,2\nTotal,3\n", "last row .* 'Total'"),
         ("0,1,2\n3,4,5\n", "column numbers or data"),
         ("a,b\n" + "1,2\n" * 300 + '1,"2\n3,4\n', "quote"),
         (b"\x00\x01\x02\x81" * 9, "not text"),
@@ -90,4 +97,4 @@ def test_later_rows_may_be_of_another_kind(read, monkeypatch):
 )
 def test_doubtful_tables_are_refused_with_the_cause(read, content, cause):
     with pytest.raises(InputError, match=cause):
-        read(content)
+        read(content, exclude=["id"])

@@ -69,6 +69,11 @@ def test_every_form_gives_the_same_labels(read, kind):
     assert read(SAVED[kind]) == EXPECTED
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_lone_symbols_survive(read, encoding):
+    assert read("row,label\n0,€\n1,ñ\n".encode(encoding)) == {0: "€", 1: "ñ"}
+
+
 def test_first_lines_are_never_dropped(read):
     assert read("\n\na\nb\n\n") == {2: "a", 3: "b"}
     assert read("y\nn\ny\n\nn\n") == {0: "y", 1: "n", 2: "y", 4: "n"}
@@ -107,7 +112,7 @@ def test_digits_stay_text_among_names(read):
 )
 def test_labels_are_matched_by_id(read, source):
     ids = np.array(["007", "x", "y", "z", "é"], object)
-    if isinstance(source, dict) and 4 in source:
+    if isinstance(source, dict) and 4 in source:  # Integer keys are rows only if no id is made of digits.
         ids[0] = "w"
     assert read(source, ids=batches_of(ids), id_column="key") == {0: "a", 4: "b"}
 
@@ -127,6 +132,7 @@ def test_numeric_ids_are_not_row_numbers(read):
         (["row,label\n0,Cat\n1,cat\n"], "differ only in case or spaces"),
         (["row,label\n0,cat\n", "row,label\n1,cat \n"], "differ only in case or spaces"),
         (["row,label\n0,cat\n1,NA\n"], "could be a class or mean unlabelled"),
+        (["row,label\n0,1\n1,#REF!\n"], "spreadsheet error"),
         (["row,label\n5,a\n"], "numbered 0 to 4"),
         (["row,label\n1,a\n2,\n3,b\n4,\n5,\n"], "numbered 0 to 4"),
         (["row,label\n1.5,a\n"], "'1.5' for a row number"),
@@ -135,6 +141,7 @@ def test_numeric_ids_are_not_row_numbers(read):
         (["row,label\n0,a,b\n"], "Line 2 .* 3 cells"),
         (["row,label,label\n0,a,b\n"], "two columns called 'label'"),
         (["row,first,second\n0,a,b\n"], "--label-column"),
+        (["row,id\n1,a\n"], "no column called 'label'"),
         (["id,label\n1,a\n"], "--id-column"),
         (["label\na\nb\na\nb\n"], "4 lines of labels for 5 rows"),
         (["animal\na\nb\na\nb\n\n"], "If 'animal' is a header"),

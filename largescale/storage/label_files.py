@@ -27,14 +27,14 @@ from largescale.storage.formats.columns import (
 )
 from largescale.storage.formats.location import Location
 from largescale.storage.formats.matrix import listing
-from largescale.storage.labels import MISSING_WORDS, Labels
+from largescale.storage.labels import MISSING_WORDS, TRUTH, Labels
 from largescale.storage.rows import Source
 
 Ids: TypeAlias = Callable[[], Iterator[Array]]
 
 #: Numbers as programs and spreadsheets print them. A leading zero, as in 007, marks a name.
 NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)([.,][0-9]+)?([eE][+-]?[0-9]{1,2})?")
-TRUTH = {"true": True, "false": False}
+SPREADSHEET_ERROR = re.compile(r"#(DIV/0|NULL|NUM|REF|SPILL|VALUE)!|#NAME\?")
 
 
 @dataclass(frozen=True)
@@ -119,8 +119,7 @@ class Matcher:
     def _label_name(self, table: str, names: list[str], keys: list[str | None]) -> str:
         if found := find(self.label_column, names) or find("label", names):
             return found
-        others = [name for name in names if name not in keys]
-        others = [name for name in others if not name or not ID_NAME.fullmatch(folded(name))] or others
+        others = [name for name in names if name not in keys and not ID_NAME.fullmatch(folded(name))]
         for candidates in (
             [n for n in others if LABEL_NAME.fullmatch(folded(n.rpartition("/")[2]))],
             [n for n in others if n],
@@ -169,9 +168,9 @@ class Matcher:
         """Labels taken by position must be as many as the rows. An unused key gets a warning."""
         if key is not None and length != self.n_rows:
             raise InputError(
-                f"{table} has {length:,} lines for {self.n_rows:,} rows, so its column {key!r} must say which. "
-                "If it holds ids, name the data's ids with --id-column. If it holds row numbers counted "
-                "from 0, call it 'row'."
+                f"{table} has {length:,} lines for {self.n_rows:,} rows, so its column {key!r} must say "
+                "which. If it holds ids, name the data's ids with --id-column. If it holds row numbers "
+                "counted from 0, call it 'row'."
             )
         labels.require_one_per_row(length, self.n_rows, f" in {table}")
         if key is None:
@@ -273,6 +272,8 @@ def _check_names(spellings: dict[str, str], trusted: set[str]) -> None:
                 f"{source} has the label {name!r}, which could be a class or mean unlabelled. Empty those "
                 "cells, or give the class another name."
             )
+        if name not in trusted and SPREADSHEET_ERROR.fullmatch(name.strip()):
+            raise InputError(f"{source} has the spreadsheet error {name!r} for a label. Correct or empty it.")
         groups["".join(unicodedata.normalize("NFKC", name).casefold().split())].append(name)
     for group in (group for group in groups.values() if len(group) > 1):
         problem = f"The labels {listing(group)} differ only in case or spaces"

@@ -13,6 +13,7 @@ from largescale.errors import InputError
 UNLABELLED_TEXT = ("", "-1", "-1.0")
 #: What R, numpy, databases and spreadsheets write for a missing value. Some could name a class.
 MISSING_WORDS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "?")
+TRUTH = {"true": True, "false": False}
 LAZY_BATCH = 1 << 22
 
 

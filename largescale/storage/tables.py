@@ -95,7 +95,7 @@ def _beside(path: str) -> str:
 
 @contextmanager
 def _staged(target: Location) -> Iterator[str]:
-    """A local path to build the output at, removed afterwards. Only the file system's errors are renamed."""
+    """A local path to build the output at, removed afterwards."""
     staging = _beside(_resolved(target) if target.is_local else os.path.join(tempfile.gettempdir(), "table"))
     try:
         yield staging

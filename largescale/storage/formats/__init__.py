@@ -26,7 +26,9 @@ FORMATS = {
 SHARDED = ("npy", "parquet")
 ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 #: A label and then index:value pairs. Such files are often called .txt, or have no extension.
-SVMLIGHT_LINE = re.compile(rb"^[^\s#;]*[ \t]+(qid:\d+[ \t]+)?(\d+:[-+.\deE]+[ \t]*)+(#.*)?\r?$", re.MULTILINE)
+SVMLIGHT_LINE = re.compile(
+    rb"^[-+.\deE]+[ \t]+(qid:\d+[ \t]+)?(\d+:[-+.\deE]+[ \t]*)+(#.*)?\r?$", re.MULTILINE
+)
 
 
 def reader(name: str) -> Any:
@@ -50,6 +52,17 @@ def _format_of(file: Location) -> str:
     return name
 
 
+def _shards(folder: Location) -> list[Location]:
+    everything = folder.files()
+    if files := [file for file in everything if FORMATS.get(file.suffix) in SHARDED]:
+        return files
+    stores = sorted(
+        (f.name.removesuffix("/zarr.json") for f in everything if f.name.endswith("/zarr.json")), key=len
+    )
+    hint = f" There is a zarr store further down, at {stores[0]}." if stores else ""
+    raise InputError(f"The folder {folder} is not a zarr store, and has no .npy or Parquet files.{hint}")
+
+
 def identify(location: Location) -> tuple[str, Any]:
     """The module that reads a path, and what it takes: a list of files if it is SHARDED, else one path."""
     if location.fs.isfile(location.path):
@@ -57,9 +70,7 @@ def identify(location: Location) -> tuple[str, Any]:
     elif any(location.holds(marker) for marker in ZARR_MARKERS):
         return "zarr_store", location
     elif location.fs.isdir(location.path):
-        files = [file for file in location.files() if FORMATS.get(file.suffix) in SHARDED]
-        if not files:
-            raise InputError(f"The folder {location} is not a zarr store, and has no .npy or Parquet files.")
+        files = _shards(location)
     elif not (files := location.files()):
         location.fs.info(location.path)  # Raises with the reason, which may be a refusal of access.
         raise InputError(f"{location} is not a regular file or a folder.")

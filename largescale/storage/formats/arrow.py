@@ -60,17 +60,21 @@ class Layout:
             kinds.add(kind)
         return np.result_type(*kinds)
 
+    def _complete(self, batch: Any, field: str, first_row: int) -> Any:
+        if (column := batch.column(field)).null_count:
+            row = first_row + pc.index(column.is_null(), True).as_py()
+            raise InputError(f"Row {row} of {self.name} has no value in column {field!r}.")
+        return column
+
+    def numbers(self, batch: Any, field: str, dtype: np.dtype[Any], first_row: int) -> Array:
+        return np.asarray(self._complete(batch, field, first_row).to_numpy(zero_copy_only=False), dtype)
+
     def block(self, batch: Any, dtype: np.dtype[Any], first_row: int) -> Array:
-        columns = [batch.column(field) for field in self.fields]
-        for field, column in zip(self.fields, columns, strict=True):
-            if column.null_count:
-                row = first_row + pc.index(column.is_null(), True).as_py()
-                raise InputError(f"Row {row} of {self.name} has no value in column {field!r}.")
         if not self.is_list:
-            return np.ascontiguousarray(
-                np.array([c.to_numpy(zero_copy_only=False) for c in columns], dtype).T
-            )
-        lists = getattr(columns[0], "storage", columns[0])
+            columns = [self.numbers(batch, field, dtype, first_row) for field in self.fields]
+            return np.ascontiguousarray(np.array(columns).T)
+        column = self._complete(batch, self.fields[0], first_row)
+        lists = getattr(column, "storage", column)
         lengths = pc.list_value_length(lists).to_numpy()
         self.width = self.width or int(lengths[0])
         if len(odd := np.flatnonzero(lengths != self.width)):

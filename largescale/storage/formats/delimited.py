@@ -16,9 +16,9 @@ from largescale.storage.formats.columns import Columns, Tabular, feature_columns
 from largescale.storage.formats.location import Location
 from largescale.storage.formats.matrix import refuse_key
 from largescale.storage.formats.text_table import TextTable, extent, is_number
+from largescale.storage.labels import TRUTH
 from largescale.storage.rows import RowStream
 
-TRUTH = {"true": "1", "false": "0"}
 THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 
 
@@ -106,6 +106,10 @@ class DelimitedStream(Tabular, RowStream):
                 values, decimal_comma = self._tidied(cells, first_row, decimal_comma)
             yield np.ascontiguousarray(values.reshape(-1, len(table)).T)
             first_row += len(table)
+        if (last := table.column(0)[-1].as_py().strip()).casefold() in ("total", "sum"):
+            raise InputError(
+                f"The last row of {self.name} is called {last!r}. Delete it: it is not a sample."
+            )
 
     def _tidied(self, cells: Any, first_row: int, decimal_comma: bool) -> tuple[Array, bool]:
         """Numbers with spaces around them, decimal commas, or True and False."""
@@ -119,10 +123,11 @@ class DelimitedStream(Tabular, RowStream):
 
         commas = pc.match_substring(cells, ",")
         if decimal_comma or pc.any(commas).as_py():
-            if (position := pc.index(pc.match_substring(cells, "."), True).as_py()) >= 0:
-                raise refusal(
-                    position, ", and the file has commas in numbers too. Remove thousands separators"
-                )
+            points = pc.match_substring(cells, ".")
+            for marks in (pc.and_(points, commas), points):
+                if (position := pc.index(marks, True).as_py()) >= 0:
+                    problem = ", so numbers hold both points and commas. Remove the thousands separators"
+                    raise refusal(position, problem)
             if (
                 not decimal_comma
                 and pc.all(pc.match_substring_regex(cells.filter(commas), THOUSANDS)).as_py()
@@ -130,10 +135,10 @@ class DelimitedStream(Tabular, RowStream):
                 problem = ", where the comma could mark decimals or thousands. Save it with decimal points"
                 raise refusal(pc.index(commas, True).as_py(), problem)
             decimal_comma = True
-        tidy = pc.replace_substring(cells, ",", ".")
+        tidy = pc.replace_substring(pc.replace_substring(cells, ",", "."), "\N{MINUS SIGN}", "-")
         if (values := _floats(tidy)) is None:
-            for word, digit in TRUTH.items():
-                tidy = pc.if_else(pc.equal(pc.ascii_lower(tidy), word), digit, tidy)
+            for word, truth in TRUTH.items():
+                tidy = pc.if_else(pc.equal(pc.ascii_lower(tidy), word), str(int(truth)), tidy)
             if (values := _floats(tidy)) is None:
                 position = next((i for i, cell in enumerate(tidy.to_pylist()) if not is_number(cell)), 0)
                 raise refusal(position, ", but features must be numbers")

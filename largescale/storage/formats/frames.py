@@ -27,9 +27,13 @@ def frame_columns(frame: Any) -> Columns:
 
 
 def _first_cells(frame: Any) -> list[Any]:
-    """What each column holds, judged by its dtype or, for Python objects, by its first value."""
+    """What each column holds, judged by its dtype or, for objects and categories, by its first value."""
     return [
-        0 if dtype.kind in "biufc" else None if dtype != object else frame.iat[0, j]  # noqa: E721
+        0
+        if dtype.kind in "biufc"
+        else None
+        if dtype.kind != "O"
+        else next(iter(frame.iloc[:, j].dropna()), None)
         for j, dtype in enumerate(frame.dtypes)
     ]
 

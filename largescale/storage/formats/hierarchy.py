@@ -17,7 +17,7 @@ from largescale.storage.formats.columns import (
     is_vector,
     vector_length,
 )
-from largescale.storage.formats.matrix import check_matrix, choose, is_matrix, native
+from largescale.storage.formats.matrix import check_matrix, choose, is_matrix, native, refuse_key
 from largescale.storage.rows import Rows
 
 
@@ -66,6 +66,8 @@ class Tree(ABC):
         return {path.removeprefix(f"{group}/"): partial(self.vector, path) for path in paths}
 
     def choose(self, key: str | None) -> str:
+        if self.is_array(""):
+            refuse_key(self.name, key)
         if key is not None and self.is_array(key.strip("/")):
             return key.strip("/")
         arrays = self.arrays()

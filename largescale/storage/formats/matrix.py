@@ -68,7 +68,7 @@ def choose(name: object, members: Collection[str], candidates: Collection[str], 
         return key.strip("/")
     candidates = candidates or members
     if not candidates:
-        raise InputError(f"{name} holds no arrays.")
+        raise InputError(f"{name} holds no matrix of features.")
     if len(candidates) > 1:
         raise InputError(
             f"{name} holds several candidates for the features: {listing(candidates, 30)}. Choose one with "

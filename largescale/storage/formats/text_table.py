@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import math
 import os
 import re
 import tempfile
@@ -23,6 +24,7 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SAMPLE_BYTES = 1 << 20
 CHUNK_CHARS = 1 << 21
 HEAD_LINES = 200
+QUOTED = re.compile(r'(?<![^\s,;|])("[^"]*")+')
 NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 
 
@@ -40,15 +42,19 @@ def _encoding(location: Location) -> str:
         sample = file.read(SAMPLE_BYTES)
         while sample[-1:] >= b"\x80" and (more := file.read(2)):  # End on a whole character.
             sample += more
-    match = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=1.0).best()
+    # A table is not prose, so the library's scores for plausible text are ignored: the first that fits wins.
+    matches = charset_normalizer.from_bytes(
+        sample, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0" in str(match):
         raise InputError(f"{location} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
     return "utf-8-sig" if match.encoding == "utf_8" else match.encoding
 
 
-def _separator(lines: list[str]) -> str:
+def _separator(text: str) -> str:
     """DuckDB's choice. Its header and title rows are not taken, as it would skip short rows of data."""
-    lines = [line for line in lines if line.strip()]
+    lines = [line for line in io.StringIO(QUOTED.sub("text", text)) if line.strip()][:HEAD_LINES]
     sample = "".join(lines)
     if all(";" in line or "\t" in line for line in lines[len(lines) // 2 :]):
         sample = sample.replace(",", ".")  # On a tie DuckDB would split at decimal commas.
@@ -73,13 +79,15 @@ class TextTable:
         with location.reading("a text table"):
             self.encoding = _encoding(location)
         with self._opened() as file:
-            lines = io.StringIO(self._chunk(file, SAMPLE_BYTES // 4)).readlines()
-            if len(lines) < 10:
-                lines += itertools.islice(file, 10)
-            self.separator = _separator(lines[:HEAD_LINES])
+            # Each piece is at least one row, however wide.
+            text = "".join(self._chunk(file, SAMPLE_BYTES // 40) for _ in range(10))
+            self.separator = _separator(text)
             #: Whether spaces after a separator are layout, as they are before an opening quote.
-            self.padded = self.separator == " " or any(f'{self.separator} "' in line for line in lines)
-            records = self._records(lines)
+            self.padded = (
+                self.separator == " "
+                or re.search(f'[{self.separator}] +"[^"]', QUOTED.sub('"x"', text)) is not None
+            )
+            records = self._records(io.StringIO(text))
             #: The first rows, and the number of lines before each.
             self.head: list[list[str]] = []
             self._lines_before = [0]
