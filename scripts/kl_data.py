@@ -1,13 +1,10 @@
 """Image sets for the KL-weighted benchmarks, and the damage done to their test rows."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 from sklearn.datasets import load_sample_image
-
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ def orl(folder):
     return Images(X[first], y[first], X[~first], y[~first], (112, 92))
 
 
-def mnist(folder, n_train=1000, n_test=500):
+def mnist(folder, n_train=1000, n_test=300):
     """The first rows of MNIST's own training and test sets (LeCun, Cortes and Burges)."""
     with np.load(folder / "mnist.npz") as file:
         X, y, split = file["X"], file["y"], int(file["n_train"])

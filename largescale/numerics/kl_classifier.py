@@ -61,7 +61,7 @@ class ResidualClassifier:
         )
 
     def evidence(self, rows: Block) -> Array:
-        """(rows, 2, classes): minus the log distance by the global fit and by the class fits, 0 for the nearest."""
+        """(rows, 2, classes): minus the log distance by the global and the class fits, 0 for the nearest."""
 
         def batch(part: Block) -> Array:
             logs = np.zeros((part.shape[0], 2, len(self.dictionary.classes)))
@@ -104,7 +104,7 @@ class ResidualClassifier:
 
 
 def fuse(evidence: Array, fusion: float) -> Array:
-    """A weighted mean of the two kinds of evidence, with the second scaled to each query's spread of the first.
+    """A weighted mean of the two kinds of evidence, with the second scaled to the spread of the first.
 
     Damage adds the same large amount to every class's objective, which would otherwise mute the class fits.
     """

@@ -1,4 +1,4 @@
-"""The training rows that queries are written in: unit length, grouped by class, and rotated to be orthogonal."""
+"""The training rows that queries are written in: of unit length, grouped by class, and made orthogonal."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,9 +33,9 @@ class Dictionary:
     bounds: Array
     #: d·u, which has mean 1.
     prior: Array
-    #: The typical length of a training row, in the input's units.
-    length: float
-    #: Half the typical square distance from an atom to its nearest: what one row does not share with any other.
+    #: The length of each atom's row, in the input's units.
+    lengths: Array
+    #: Half the typical square distance from an atom to its nearest: what no other row shares.
     noise: float
     #: The same per feature, as a median, so that the few features that differ most do not set it.
     feature_noise: float
@@ -77,7 +77,7 @@ class Dictionary:
 
     @property
     def class_alpha(self) -> float:
-        """The penalty within one class, whose few atoms need large coefficients to reach unseen conditions."""
+        """The penalty within a class, whose few atoms need large coefficients to reach new conditions."""
         return 0.1 * self.alpha
 
     def coefficients(self, code: Array) -> Array:
@@ -99,7 +99,7 @@ class Dictionary:
 
 
 def unit_rows(rows: Block, prior: Array, dtype: Any) -> tuple[Array, Array]:
-    """Dense rows divided by their length over the unmasked features, and those lengths. Zero rows stay zero."""
+    """Dense rows over their length in the unmasked features, and those lengths. Zero rows stay zero."""
     unit, lengths = np.empty(rows.shape, dtype), np.empty(rows.shape[0])
     for part in slices(len(unit), 64):
         values = dense(rows[part]).astype(np.float64)
@@ -121,8 +121,7 @@ def build_dictionary(
     prior[prior < 1e-12] = 0
     atoms, lengths = unit_rows(rows[np.argsort(codes, kind="stable")], prior, dtype)
     bounds = np.append(0, np.cumsum(np.bincount(codes)))
-    length = float(np.median(lengths[lengths > 0])) if lengths.any() else 1.0
-    return Dictionary(atoms, bounds, prior, length, *_noise(atoms, prior), *_axes(atoms, prior))
+    return Dictionary(atoms, bounds, prior, lengths, *_noise(atoms, prior), *_axes(atoms, prior))
 
 
 def _noise(atoms: Array, prior: Array) -> tuple[float, float]:

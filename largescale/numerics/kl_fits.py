@@ -22,7 +22,7 @@ class Fit:
 
 
 def global_fit(dictionary: Dictionary, tuning: Tuning, queries: Array, lengths: Array) -> Fit:
-    """One fit by all atoms. A class is near if its share of the fit is large and leaves little unexplained."""
+    """One fit by all atoms. A class is near if its share of the fit is large and leaves little over."""
     if tuning.gamma == np.inf:
         alpha = np.full(len(queries), dictionary.alpha if tuning.alpha is None else tuning.alpha)
         gamma, descent = np.full(len(queries), np.inf), _unweighted(dictionary.whole, queries, alpha)

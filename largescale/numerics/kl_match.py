@@ -10,14 +10,21 @@ from largescale.numerics.kl_dictionary import Dictionary
 GAINS = np.array([0.6, 1.0, 1.6], np.float32)
 #: Features agree when they differ by less than about this many times the dictionary's noise, in squares.
 TOLERANCE = 3.0
+#: The advantage of an atom that matches at its own brightness, give or take a fifth.
+SAME_LEVEL_BONUS = 0.15
 
 
-def match(dictionary: Dictionary, queries: Array) -> tuple[Array, Array]:
-    """For each query and atom, the soft share of features that agree, and the atom's coefficient."""
+def best_atoms(dictionary: Dictionary, queries: Array, lengths: Array) -> tuple[Array, Array]:
+    """For each query, the code of the atom that suits it best, and the soft share of features that agree."""
     probed = np.ascontiguousarray(queries[:, dictionary.probe], np.float32)
     agreement, coefficients = np.zeros((2, len(queries), len(dictionary.atoms)), np.float32)
     _match(probed, dictionary.probed_atoms, GAINS, _width(dictionary), agreement, coefficients)
-    return agreement, coefficients.astype(queries.dtype)
+    with np.errstate(all="ignore"):
+        dimming = np.log(coefficients * lengths[:, None] / dictionary.lengths)
+        bonus = np.nan_to_num(SAME_LEVEL_BONUS / (1 + np.square(dimming / 0.2)))
+    best = (agreement * (1 + bonus)).argmax(axis=1)
+    chosen = np.arange(len(queries)), best
+    return coefficients[chosen][:, None] * dictionary.rotation[best], agreement[chosen]
 
 
 def agreement_with(dictionary: Dictionary, queries: Array, code: Array) -> Array:

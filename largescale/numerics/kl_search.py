@@ -1,8 +1,8 @@
 """Choosing where the descent starts, and each query's α and γ.
 
 The objective has many local minima: a large dictionary can draw an occluder as well as what it hides. Two
-starts are tried. The mean atom, under a penalty that begins high, admits broad changes such as lighting before
-any detail. The best single atom serves classes whose rows differ too much for the mean to resemble any.
+starts are tried. The mean atom, under a penalty that begins high, admits broad changes such as lighting
+before any detail. The best single atom serves classes whose rows are too varied for the mean to fit.
 """
 
 from dataclasses import dataclass
@@ -12,15 +12,29 @@ import numpy as np
 from largescale.blocks import Array, square_norms
 from largescale.numerics.kl_descent import improve
 from largescale.numerics.kl_dictionary import Dictionary
-from largescale.numerics.kl_match import agreement_with, match
+from largescale.numerics.kl_match import agreement_with, best_atoms
 from largescale.numerics.kl_weights import weigh
 
-#: One (least α, γ over the median square residual) for each round.
-Schedule = list[tuple[float, float]]
-FROM_MEAN: Schedule = [(least, 1.0) for least in np.geomspace(1, 0.01, 9)] + [(0, 1.0)]
-FROM_ATOM: Schedule = [(0, 0.7)] * 3 + [(0, 1.0)]
+
+@dataclass(frozen=True)
+class Path:
+    """The rounds that follow a start, during which γ tracks the residuals."""
+
+    #: The least α of each round.
+    least_alphas: tuple[float, ...]
+    #: γ over the median square residual.
+    width: float
+    #: Multiplies the automatic α.
+    relief: float = 1.0
+
+
+FROM_MEAN = Path((*np.geomspace(1, 0.01, 9), 0.0), width=1.0)
+#: β on one atom has a far larger norm than β spread over many, and the full α would drive it away.
+FROM_ATOM = Path((0.0,) * 3, width=0.7, relief=0.25)
+#: The share of features in which an atom must agree with a query to be tried as a start.
+LEAST_AGREEMENT = 0.28
 #: The γ that the descent keeps, over the median square residual.
-WIDTH = 0.8
+WIDTH = 0.6
 #: What the automatic α gains for each unit of noise that is left in a query.
 SHRINKAGE = 0.2
 
@@ -45,33 +59,34 @@ class Start:
 
 def search(dictionary: Dictionary, tuning: Tuning, queries: Array, lengths: Array) -> Start:
     """A start for each unit query, which had the given length."""
-    rotation = dictionary.rotation
     # Damage changes a query's length but not the level of its sound features, so start at the usual level.
-    level = np.minimum(dictionary.length / np.where(lengths > 0, lengths, np.inf), 4).astype(queries.dtype)
-    code = _follow(dictionary, tuning, queries, level[:, None] * rotation.mean(axis=0), FROM_MEAN)
+    level = np.minimum(np.median(dictionary.lengths) / np.where(lengths > 0, lengths, np.inf), 4)
+    mean = level[:, None].astype(queries.dtype) * dictionary.rotation.mean(axis=0)
+    start = _follow(dictionary, tuning, queries, mean, FROM_MEAN)
 
-    agreement, coefficients = match(dictionary, queries)
+    atoms, agreement = best_atoms(dictionary, queries, lengths)
     # An atom that explains little, or far less than all atoms together, was chosen by noise or by lighting.
-    needed = np.maximum(0.25, 0.7 * agreement_with(dictionary, queries, code))
-    tried = np.flatnonzero(agreement.max(axis=1) > needed)
-    if len(tried):
-        best = agreement[tried].argmax(axis=1)
-        atom = coefficients[tried, best, None] * rotation[best]
-        rival = _follow(dictionary, tuning, queries[tried], atom, FROM_ATOM)
+    needed = np.maximum(LEAST_AGREEMENT, 0.7 * agreement_with(dictionary, queries, start.code))
+    if len(tried := np.flatnonzero(agreement > needed)):
+        rival = _follow(dictionary, tuning, queries[tried], atoms[tried], FROM_ATOM)
         # The lower objective is no guide here, for the fit that draws the occluder too often has it.
-        better = _concentration(dictionary, rival) > 1.4 * _concentration(dictionary, code[tried])
-        code[tried[better]] = rival[better]
+        better = _concentration(dictionary, rival.code) > 1.4 * _concentration(dictionary, start.code[tried])
+        won = tried[better]
+        start.code[won], start.alpha[won] = rival.code[better], rival.alpha[better]
+        start.gamma[won] = rival.gamma[better]
+    if tuning.gamma is not None:
+        start.gamma[:] = tuning.gamma
+    return start
 
-    _, alphas, gammas = _settings(dictionary, tuning, queries, code, WIDTH)
-    return Start(code, alphas, gammas if tuning.gamma is None else np.full(len(queries), tuning.gamma))
 
-
-def _follow(dictionary: Dictionary, tuning: Tuning, queries: Array, code: Array, schedule: Schedule) -> Array:
-    for least, width in schedule:
-        residuals, alphas, gammas = _settings(dictionary, tuning, queries, code, width)
+def _follow(dictionary: Dictionary, tuning: Tuning, queries: Array, code: Array, path: Path) -> Start:
+    relief = path.relief if tuning.alpha is None else 1.0
+    for least in path.least_alphas:
+        residuals, alphas, gammas = _settings(dictionary, tuning, queries, code, path.width)
         weights, _ = weigh(residuals, gammas, dictionary.prior)
-        code = improve(dictionary.whole, code, residuals, weights, np.maximum(alphas, least))
-    return code
+        code = improve(dictionary.whole, code, residuals, weights, np.maximum(relief * alphas, least))
+    _, alphas, gammas = _settings(dictionary, tuning, queries, code, WIDTH)
+    return Start(code, relief * alphas, gammas)
 
 
 def _settings(

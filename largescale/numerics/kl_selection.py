@@ -1,6 +1,7 @@
 """Choosing γ's floor, the fusion weight and the sharpness of probabilities, on training rows held out."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax
@@ -8,6 +9,7 @@ from scipy.special import log_softmax
 from largescale.blocks import Array, Block
 from largescale.numerics.kl_classifier import ResidualClassifier, fuse
 from largescale.numerics.kl_dictionary import build_dictionary
+from largescale.numerics.kl_representatives import shuffled_classes
 from largescale.numerics.kl_search import Tuning
 
 MOST_HELD_OUT = 128
@@ -19,32 +21,45 @@ FUSIONS = np.linspace(0.3, 0.7, 5)
 SHARPNESSES = np.geomspace(0.1, 300, 50)
 
 
+class Labelled(NamedTuple):
+    rows: Array
+    codes: Array
+
+
 def fit_classifier(
-    rows: Block, codes: Array, tuning: Tuning, fusion: float | None, prior: Array | None, seed: int
+    kept: Labelled,
+    held: Labelled,
+    returning: Array,
+    tuning: Tuning,
+    fusion: float | None,
+    prior: Array | None,
 ) -> ResidualClassifier:
-    """A classifier whose atoms are `rows`. `codes` number the classes from 0; a `fusion` of None is chosen."""
-    dtype = working_dtype(rows.shape, tuning)
-    held = _held_out(codes, np.random.default_rng(seed))
-    chosen, sharpness = 0.5 if fusion is None else fusion, 1.0
-    if len(held):
-        rest = np.delete(np.arange(len(codes)), held)
-        trial = ResidualClassifier(build_dictionary(rows[rest], codes[rest], prior, dtype), tuning, chosen)
-        tuning, evidence = _choose_floor(trial, rows[held], codes[held])
-        chosen, sharpness = _calibrate(
-            evidence, codes[held], FUSIONS if fusion is None else np.array([fusion])
-        )
-        del trial
-    return ResidualClassifier(build_dictionary(rows, codes, prior, dtype), tuning, chosen, sharpness)
+    """Try the `kept` rows on the `held` ones, of which those marked `returning` then become atoms too.
+
+    Codes number the classes from 0, and every class has a kept row. A `fusion` of None is chosen.
+    """
+    dtype = working_dtype(kept.rows.shape, tuning)
+    dictionary = build_dictionary(*kept, prior, dtype)
+    model = ResidualClassifier(dictionary, tuning, 0.5 if fusion is None else fusion)
+    if not len(held.codes):
+        return model
+    tuning, evidence = _choose_floor(model, *held)
+    fusion, sharpness = _calibrate(evidence, held.codes, FUSIONS if fusion is None else np.array([fusion]))
+    if returning.any():
+        del model, dictionary
+        rows, codes = (np.concatenate([a, b[returning]]) for a, b in zip(kept, held, strict=True))
+        dictionary = build_dictionary(rows, codes, prior, dtype)
+    return ResidualClassifier(dictionary, tuning, fusion, sharpness)
 
 
 def working_dtype(shape: tuple[int, int], tuning: Tuning) -> np.dtype:
-    """Single precision, which is twice as fast, unless speed is no concern or `tol` is finer than it resolves."""
+    """Single precision, which is twice as fast, unless the problem is small or `tol` too fine for it."""
     return np.dtype(np.float64 if shape[0] * shape[1] <= 100_000 or tuning.tol < 1e-4 else np.float32)
 
 
-def _held_out(codes: Array, rng: np.random.Generator) -> Array:
+def held_out(codes: Array, rng: np.random.Generator) -> Array:
     """Up to a quarter of each class, and one row of a class of two or three."""
-    groups = (rng.permutation(np.flatnonzero(codes == k)) for k in range(codes.max() + 1))
+    groups = shuffled_classes(codes, rng)
     spare = np.concatenate([members[: max(len(members) // 4, len(members) > 1)] for members in groups])
     return np.sort(rng.permutation(spare)[:MOST_HELD_OUT])
 
@@ -72,7 +87,7 @@ def _choose_floor(trial: ResidualClassifier, rows: Block, codes: Array) -> tuple
 
 
 def _calibrate(evidence: Array, codes: Array, fusions: Array) -> tuple[float, float]:
-    """The most likely fusion weight and sharpness. One imagined mistake keeps a flawless trial from certainty."""
+    """The likeliest fusion weight and sharpness. An imagined mistake keeps a clean sweep from certainty."""
     n, n_classes = len(codes), evidence.shape[2]
     targets = np.full((n, n_classes), 1 / (n_classes * (n + 1)))
     targets[np.arange(n), codes] += n / (n + 1)

@@ -18,11 +18,6 @@ def decay(squares: Array, gamma: Array | float) -> Array:
     return exponent
 
 
-def soft_minimum(share: Array, shortfall: Array, gamma: Array | float) -> Array:
-    """−γ·log(share), given also share − 1, which keeps the digits that a large γ leaves in no other place."""
-    return -gamma * np.where(share > 0.99, np.log1p(np.maximum(shortfall, -0.5)), np.log(share))
-
-
 def weigh(residuals: Array, gamma: Array, prior: Array) -> tuple[Array, Array]:
     """For each row of residuals and its γ, the best weights and the minimum, both multiplied by d.
 
@@ -41,8 +36,9 @@ def weigh(residuals: Array, gamma: Array, prior: Array) -> tuple[Array, Array]:
     weights *= prior
     share = weights.sum(axis=1).astype(np.float64) / d
     weights /= share[:, None].astype(weights.dtype)
-    shortfall = share - 1
+    log_share = np.log(share)
+    # A large γ leaves all the information in digits that a share near 1 has lost.
     if (flat := share > 0.99).any():
         with np.errstate(over="ignore"):
-            shortfall[flat] = (np.expm1(squares[flat] / -width[flat]) * prior).mean(axis=1)
-    return weights, d * (least + soft_minimum(share, shortfall, gamma))
+            log_share[flat] = np.log1p((np.expm1(squares[flat] / -width[flat]) * prior).mean(axis=1))
+    return weights, d * (least - gamma * log_share)
