@@ -1,1 +1,45 @@
 """Label millions of rows from a few hundred labelled ones."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from largescale.errors import (
+    ClusterError,
+    DamagedStoreError,
+    GraphWarning,
+    InputError,
+    LargescaleError,
+    ResourceError,
+)
+from largescale.estimators.catalogue import ESTIMATORS, load
+from largescale.version import __version__
+
+if TYPE_CHECKING:
+    from largescale.estimators.data import open_data
+    from largescale.estimators.default import SemiSupervisedClassifier
+    from largescale.estimators.graph import Graph, knn_graph
+    from largescale.estimators.graph_models import SSGLReLSR, SSGReLSR
+    from largescale.estimators.kl_classifiers import COLR, FLR, GLR, WCOLR, WFLR, WGLR
+    from largescale.estimators.kl_regressor import KLRegressor
+    from largescale.estimators.retargeted import DLSR, LSR, ReLSR
+
+#: Each of these is imported on first use, so that the command line starts quickly.
+_MODULES = {
+    **{name: f"estimators.{module}" for name, module in ESTIMATORS.items()},
+    "Graph": "estimators.graph",
+    "knn_graph": "estimators.graph",
+    "open_data": "estimators.data",
+}
+_ERRORS = [ClusterError, DamagedStoreError, GraphWarning, InputError, LargescaleError, ResourceError]
+__all__ = ["__version__", "load"]
+__all__ += [*_MODULES, *(error.__name__ for error in _ERRORS)]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'largescale' has no attribute {name!r}")
+    return getattr(import_module(f"largescale.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -37,7 +37,7 @@ def _below(typing_context: Any, values: Any, start: Any, limit: Any) -> Any:
 
 @kernel
 def _trim(keys: Array, ids: Array, query: int, count: int, keep: int, slack: int) -> tuple[int, int]:
-    """Cut a buffer down to its smallest keys, `keep` to `keep + slack` of them. Returns their count and bound."""
+    """Cut a buffer to its `keep` to `keep + slack` smallest keys. Returns their count and bound."""
     high = np.int32(0)
     for i in range(count):
         high = max(high, keys[query, i])

@@ -124,7 +124,7 @@ class LeafIndex:
     def _tuned(
         self, leaves: Leaves, points: Array, k: int, recall: float, rng: np.random.Generator
     ) -> "LeafIndex":
-        """Set the effort from where some rows' true neighbours stand among the leaves and in the shortlist."""
+        """Set the effort from where some rows' true neighbours stand in the leaves and the shortlist."""
         trial = rng.choice(len(points), TRIAL_QUERIES, replace=False)
         keep = (k + 1) * (1 if self.axes is None else TRIAL_SHORTLIST)
 

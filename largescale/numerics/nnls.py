@@ -55,7 +55,7 @@ def _products_for(rows, row, others, n, work, out):  # type: ignore[no-untyped-d
 
 @kernel
 def _extend(gram: Array, active: Array, size: int, entering: int, factor: Array) -> float:
-    """Write the entering candidate's row of the Cholesky factor. Returns its square distance from the span."""
+    """Write a candidate's row of the Cholesky factor. Returns its square distance from the span."""
     remainder = gram[entering, entering]
     for i in range(size):
         total = gram[entering, active[i]]

@@ -47,6 +47,12 @@ def _check_overlap(target: Location, source: Location) -> None:
     raise InputError(f"The output {target} {relation} the input {source}. Choose another path.")
 
 
+def check_apart(path: Path, inputs: Sequence[Any]) -> None:
+    """Refuse an output that is, holds or lies inside one of the inputs."""
+    for source in filter(None, map(_location_of, inputs)):
+        _check_overlap(Location.of(path), source)
+
+
 def _check_folder(target: Location) -> None:
     """Only an empty folder, or a table of ours with nothing added to it, may be replaced."""
     fs, path, ours = target.fs, target.path, set()
@@ -70,8 +76,7 @@ def check_destination(
         raise InputError(
             f"The extension of {target} picks its format, and must be one of {' '.join(suffixes)}."
         )
-    for source in filter(None, map(_location_of, inputs)):
-        _check_overlap(target, source)
+    check_apart(path, inputs)
     with target.failing_as(f"write {target}"):
         fs = target.fs
         if target.is_local:

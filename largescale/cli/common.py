@@ -1,0 +1,113 @@
+"""The options that commands share, and the setting that they run in."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, fields
+from functools import wraps
+from typing import Any
+
+import click
+
+from largescale.errors import ClusterError, InputError
+
+Command = Callable[..., None]
+
+
+def options(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(function: Command) -> Command:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+data_options = options(
+    click.option("--key", metavar="NAME", help="Which matrix of DATA to use, where it holds several."),
+    click.option("--id-column", metavar="NAME", help="The column that names the rows."),
+    click.option(
+        "--label-column", metavar="NAME", help="The column that holds labels. It is never a feature."
+    ),
+)
+probabilities_option = click.option(
+    "--probabilities", is_flag=True, help="Add a column for each class to the table."
+)
+
+
+@dataclass
+class Common:
+    memory: str | None
+    work_dir: str | None
+    workers: int | None
+    scheduler: str | None
+    threads: int | None
+    seed: int
+    quiet: bool
+    as_json: bool
+
+    @contextmanager
+    def running(self) -> Iterator[dict[str, Any]]:
+        """Show progress and connect to any cluster. Yields the library's settings for how to run."""
+        from largescale.execution.display import display
+        from largescale.execution.progress import watched_by
+
+        settings = {"memory_limit": self.memory, "work_dir": self.work_dir, "n_jobs": self.threads}
+        with ExitStack() as stack:
+            if self.workers and self.scheduler:
+                raise InputError("Give --workers or --scheduler, not both.")
+            if self.workers:
+                from largescale.cli.cluster import local_workers
+
+                settings["memory_limit"] = stack.enter_context(
+                    local_workers(self.workers, self.memory, self.threads)
+                )
+            elif self.scheduler:
+                from distributed import Client
+
+                try:
+                    stack.enter_context(Client(self.scheduler, timeout=15))
+                except (OSError, ValueError) as error:
+                    raise ClusterError(f"No dask scheduler answers at {self.scheduler}: {error}") from error
+            if not self.quiet:
+                stack.enter_context(watched_by(stack.enter_context(display())))
+            yield settings
+
+    def show(self, facts: dict[str, Any], *lines: str) -> None:
+        """Print a command's result, as JSON or as the lines that are not empty."""
+        click.echo(
+            json.dumps(facts, default=lambda value: value.tolist())
+            if self.as_json
+            else "\n".join(filter(None, lines))
+        )
+
+
+def common_options(function: Command) -> Command:
+    """Add the shared options, and pass them on as one argument, `common`."""
+
+    @wraps(function)
+    def collected(**arguments: Any) -> None:
+        common = Common(**{field.name: arguments.pop(field.name) for field in fields(Common)})
+        function(common=common, **arguments)
+
+    positive = click.IntRange(min=1)
+    return options(
+        click.option(
+            "--memory",
+            metavar="SIZE",
+            help="Peak memory on this machine, such as 2GB.  [default: 80% of what is free]",
+        ),
+        click.option(
+            "--work-dir",
+            metavar="DIR",
+            help="A cache of stages, and the place for scratch.  [default: the output]",
+        ),
+        click.option("--workers", type=positive, metavar="N", help="Start this many local worker processes."),
+        click.option("--scheduler", metavar="ADDRESS", help="Run on an existing dask cluster."),
+        click.option(
+            "--threads", type=positive, metavar="N", help="Threads in this process, or in each worker."
+        ),
+        click.option("--seed", type=int, default=0, show_default=True),
+        click.option("--quiet", is_flag=True, help="Show no progress."),
+        click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
+    )(collected)

@@ -1,0 +1,94 @@
+import time
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import click
+
+from largescale.cli.common import Common, common_options, data_options, probabilities_option
+from largescale.cli.settings import DEFAULT_MODEL, MODELS, configured, setting_options
+from largescale.cli.summary import summarise
+from largescale.errors import InputError
+from largescale.estimators.data import open_data, with_label_files
+from largescale.execution.progress import watcher
+from largescale.storage import runs
+from largescale.storage.tables import check_apart, check_destination
+
+model_option = click.option(
+    "--model",
+    type=click.Choice(list(MODELS), case_sensitive=False),
+    default=DEFAULT_MODEL,
+    metavar="NAME",
+    help=f"One of {', '.join(MODELS)}. The first is the default.",
+)
+
+
+def fit_into(
+    run: str, model: Any, X: Any, y: Any, predictions: str | None = None, probabilities: bool = False
+) -> None:
+    """Fit, and make the result the current one of `run`, which is the work folder unless there is another."""
+    model.set_params(work_dir=model.work_dir or run)
+    with runs.destination(
+        run, "run", partial(watcher().note, "Waiting for another job that is using the run.")
+    ) as held:
+        held.publish(model.fit(X, y)._saved(with_training=True))
+        if predictions is not None:
+            model.write_labels(predictions, probabilities=probabilities)
+
+
+@click.command("fit")
+@click.argument("data")
+@click.option(
+    "--labels", multiple=True, metavar="FILE", help="One label per row, or a table of some. May be repeated."
+)
+@click.option(
+    "--out", required=True, metavar="RUN", help="The folder or URL for the model, labels and graph."
+)
+@model_option
+@click.option(
+    "--predictions", metavar="FILE", help="Also write every row's label: .csv, .parquet, .zarr or .npy."
+)
+@probabilities_option
+@click.option("--dry-run", is_flag=True, help="State the memory and disk needed, and stop.")
+@data_options
+@common_options
+def command(
+    data: str,
+    labels: tuple[str, ...],
+    out: str,
+    model: str,
+    predictions: str | None,
+    probabilities: bool,
+    dry_run: bool,
+    key: str | None,
+    id_column: str | None,
+    label_column: str | None,
+    common: Common,
+    **settings: Any,
+) -> None:
+    """Label every row of DATA from a few labelled ones. Run it again to resume, or to refit with new labels."""
+    started, estimator = time.perf_counter(), configured(model, settings, common.seed)
+    if not labels and label_column is None:
+        raise InputError("Give labels: --labels FILE, or --label-column NAME for a column of the data.")
+    check_apart(out, [data, *labels])
+    runs.check_writable(out, "run")
+    if predictions is not None:
+        check_destination(predictions, inputs=[data, *labels, out, common.work_dir, settings["graph"]])
+    X = open_data(data, key=key, label_column=label_column, id_column=id_column)
+    X, y = with_label_files(X, labels)
+    with common.running() as running:
+        estimator.set_params(**running)
+        if dry_run:
+            plan = estimator.set_params(work_dir=common.work_dir or out).plan(X, y)
+        else:
+            fit_into(out, estimator, X, y, predictions, probabilities)
+    if dry_run:
+        common.show(asdict(plan), str(plan))
+        return
+    facts, lines = summarise(estimator)
+    facts |= {"run": runs.shown(out), "seconds": round(time.perf_counter() - started, 2)}
+    written = f", and the labels to {runs.shown(predictions)}" if predictions else ""
+    common.show(facts, *lines, f"Saved the run to {facts['run']}{written}, in {facts['seconds']:.1f} s.")
+
+
+command.params += setting_options()

@@ -1,0 +1,75 @@
+from dataclasses import asdict
+from functools import partial
+
+import click
+
+from largescale.cli.common import Common, common_options, data_options
+from largescale.estimators.data import open_data
+from largescale.estimators.graph import knn_graph, plan_graph
+from largescale.execution.progress import watcher
+from largescale.numerics.metrics import ENGINES, Metric
+from largescale.stages.neighbours import Search
+from largescale.storage import runs
+from largescale.storage.tables import check_apart
+
+
+@click.command("graph")
+@click.argument("data")
+@click.option("--out", required=True, metavar="GRAPH", help="The folder or URL for the graph.")
+@click.option("-k", "--n-neighbors", type=int, default=15, show_default=True, help="Neighbours per row.")
+@click.option(
+    "--metric", default="euclidean", show_default=True, help="euclidean, cosine or another of pynndescent's."
+)
+@click.option("--engine", type=click.Choice(ENGINES), default="auto", show_default=True)
+@click.option("--patch-rows", type=click.IntRange(min=1), metavar="N", help="The most rows searched at once.")
+@click.option("--dry-run", is_flag=True, help="State the memory and disk needed, and stop.")
+@data_options
+@common_options
+def command(
+    data: str,
+    out: str,
+    n_neighbors: int,
+    metric: str,
+    engine: str,
+    patch_rows: int | None,
+    dry_run: bool,
+    key: str | None,
+    id_column: str | None,
+    label_column: str | None,
+    common: Common,
+) -> None:
+    """Find the nearest neighbours of every row of DATA, for `fit --graph` and for `suggest`."""
+    check_apart(out, [data])
+    runs.check_writable(out, "graph")
+    X = open_data(data, key=key, label_column=label_column, id_column=id_column)
+    with common.running() as running:
+        running["work_dir"] = common.work_dir or out
+        if dry_run:
+            plan = plan_graph(X, Search(n_neighbors, Metric(metric), engine, patch_rows), **running)
+        else:
+            with runs.destination(out, "graph", partial(watcher().note, "Waiting for another job.")) as held:
+                graph = knn_graph(
+                    X,
+                    n_neighbors,
+                    metric,
+                    engine=engine,
+                    patch_rows=patch_rows,
+                    random_state=common.seed,
+                    **running,
+                )
+                held.publish(graph)
+    if dry_run:
+        common.show(asdict(plan), str(plan))
+        return
+    facts = {
+        "n_rows": graph.n_rows,
+        "n_neighbors": n_neighbors,
+        "metric": metric,
+        "recall": graph.recall,
+        "graph": runs.shown(out),
+    }
+    common.show(
+        facts,
+        f"Found {n_neighbors} neighbours for each of {graph.n_rows:,} rows, at a measured recall of {graph.recall:.3f}.",
+        f"Saved the graph to {facts['graph']}.",
+    )

@@ -1,0 +1,109 @@
+"""The graphs that can be cut into tiles, and the weights of their edges."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from largescale.blocks import Array, Block
+from largescale.errors import InputError
+from largescale.stages.neighbours import NeighbourLists
+from largescale.storage.rows import Rows
+
+
+def lists_as_csr(indices: Array, values: Array, n_columns: int) -> Block:
+    """Lists as CSR rows, still nearest first."""
+    n, k = indices.shape
+    starts = np.arange(n + 1, dtype=np.int32 if n * k < 2**31 else np.int64) * k
+    return sparse.csr_array((values.ravel(), indices.ravel().astype(starts.dtype), starts), (n, n_columns))
+
+
+@dataclass(frozen=True)
+class Heat:
+    """The weight exp(−distance^power / width) of an edge."""
+
+    width: float
+    power: int = 2
+    #: The largest exponent. A width taken from the data never cuts an outlier off altogether.
+    ceiling: float = np.inf
+
+    @classmethod
+    def adapted(cls, lists: NeighbourLists, power: int = 2) -> "Heat":
+        return cls(2 * lists.typical**power, power, 30.0)
+
+    def __call__(self, distances: Array) -> Array:
+        with np.errstate(over="ignore", under="ignore"):
+            exponents = np.maximum(distances, 0, dtype=np.float64) ** self.power / self.width
+            return np.exp(-np.minimum(exponents, self.ceiling))
+
+
+@dataclass(frozen=True)
+class ListEdges:
+    """The first `degree` of each row's neighbours. An edge's value is its distance."""
+
+    lists: NeighbourLists
+    degree: int
+    #: A bound on a patch's rows, for when the rows to be gathered are wider than those that were searched.
+    most_rows: int = 2**31
+
+    @property
+    def n_patches(self) -> int:
+        return self.lists.n_patches
+
+    @property
+    def patch_rows(self) -> int:
+        return min(self.lists.patch_rows, self.most_rows)
+
+    def read(self, start: int, stop: int) -> tuple[Array, Block]:
+        indices, distances = (
+            c.read(start, stop)[:, : self.degree] for c in (self.lists.indices, self.lists.distances)
+        )
+        return self.lists.home.read(start, stop), lists_as_csr(
+            indices, distances, self.lists.indices.shape[0]
+        )
+
+
+@dataclass(frozen=True)
+class MatrixEdges:
+    """The user's own graph. An edge's value is its weight."""
+
+    matrix: Rows
+    home: Rows
+    n_patches: int
+    patch_rows: int
+
+    @property
+    def degree(self) -> float:
+        return self.matrix.nnz / self.matrix.shape[0]
+
+    def read(self, start: int, stop: int) -> tuple[Array, Block]:
+        return self.home.read(start, stop)[:, 0], self.matrix.read(start, stop)
+
+
+def checked_affinity(graph: Any, n_rows: int) -> Block:
+    """The user's graph as a symmetric CSR array without loops. The original is left alone."""
+    try:
+        matrix = sparse.csr_array(graph, dtype=np.float64, copy=True)
+        matrix.check_format(full_check=True)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"graph is not a valid graph or matrix of weights: {error}") from error
+    if matrix.shape != (n_rows, n_rows):
+        raise InputError(f"The graph has shape {matrix.shape}, but there are {n_rows:,} rows.")
+    if not np.isfinite(matrix.data).all() or (matrix.data < 0).any():
+        raise InputError(
+            "The graph has a negative or non-finite weight. Weights are similarities and must be at least 0: "
+            "a negative one would reward neighbours for disagreeing."
+        )
+    matrix = (matrix + matrix.T) / 2
+    return (matrix - sparse.diags_array(matrix.diagonal())).tocsr()
+
+
+def bands(matrix: Block, patch_rows: int) -> tuple[Array, int]:
+    """Home patches for the rows of a matrix, such that most edges stay inside one; and their number."""
+    if matrix.shape[0] <= patch_rows:
+        return np.zeros((matrix.shape[0], 1), np.int32), 1
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    home = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True)) // max(patch_rows // 2, 1)
+    return home[:, None].astype(np.int32), int(home.max()) + 1

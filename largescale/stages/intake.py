@@ -1,0 +1,116 @@
+"""From whatever the user gave to a dataset that every task can read."""
+
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from largescale.blocks import Array, Block, dense, slices
+from largescale.errors import InputError
+from largescale.execution.job import Job, Plan, Stage
+from largescale.execution.memory import Needs
+from largescale.execution.progress import watcher
+from largescale.numerics.moments import Moments, narrowest_dtype
+from largescale.stages.dataset import Dataset, Survey, joined
+from largescale.storage import records
+from largescale.storage.copies import CopiedRows, Part, store_batch
+from largescale.storage.formats import open_rows
+from largescale.storage.rows import ArrayRows, Rows, RowStream
+
+MOST_ROWS = 2**31 - 1
+#: A job over more values than this keeps its scratch in the work folder, where it can resume.
+LONG_JOB_VALUES = 1 << 26
+
+
+def readable(job: Job, X: Any, width: int = 0) -> Dataset:
+    """Open the input. What can only be read from the top, or is a dask graph, is copied once.
+
+    A stream of sparse rows does not state its width, so it is taken to be at least `width`.
+    """
+    if hasattr(X, "__dask_graph__"):
+        rows: Rows = _copy_dask(job, X)
+    elif isinstance(source := open_rows(X), RowStream):
+        parts = job.stage("rows", source.signature, lambda stage: _copy_stream(stage, source))
+        rows = CopiedRows(parts, source.columns, width)
+    else:
+        rows = source
+    if rows.shape[0] > MOST_ROWS:
+        raise InputError(f"The input has {rows.shape[0]:,} rows; the limit is {MOST_ROWS:,}.")
+    return Dataset(rows)
+
+
+def _copy_stream(stage: Stage, source: RowStream) -> list[Part]:
+    watcher().note("Importing the rows.")
+    batches = enumerate(source.batches())
+    with stage.job.meter.step("Importing rows", 0, 1) as advance:
+        parts = [
+            part for i, batch in batches for part in store_batch(stage.store, f"{stage.path}/{i}", batch)
+        ]
+        advance(1)
+    return parts
+
+
+def _copy_dask(job: Job, X: Any) -> Rows:
+    import dask
+
+    columns = [str(name) for name in X.columns] if hasattr(X, "columns") else None
+    X = X.to_dask_array() if columns else X
+    if X.ndim != 2 or X.dtype.kind not in "biuf":
+        raise InputError(f"Rows must be a 2-D array of real numbers, not a {X.ndim}-D array of {X.dtype}.")
+    blocks = (X if X.numblocks[1] == 1 else X.rechunk({1: -1})).to_delayed().ravel()
+    path = job.passing().next_path()
+    writes = [dask.delayed(store_batch)(job.disk, f"{path}/{i}", block) for i, block in enumerate(blocks)]
+    with job.meter.step("Importing rows", 0, 1) as advance:
+        stored = dask.compute(*writes)
+        advance(1)
+    return CopiedRows([part for parts in stored for part in parts], columns)
+
+
+def plan(job: Job, data: Dataset, needs: Needs, *, once: bool = False) -> Plan:
+    """Plan a job. Unless it passes over the rows just `once`, a small input is held in memory."""
+    m = data.shape[0]
+    copied = data.rows.in_memory and not job.runner.in_process
+    needs += Needs(task=data.pass_bytes(data.row_bytes), stored=copied * m * data.row_bytes)
+    input_bytes = 2 * m * data.row_bytes if not once and not data.rows.in_memory else 0
+    return job.plan(needs, input_bytes, resumable=not once and m * max(data.width, 256) > LONG_JOB_VALUES)
+
+
+def placed(job: Job, data: Dataset) -> Dataset:
+    """The same rows where this job's tasks can read them."""
+    if job.runner.in_process or not data.rows.in_memory:
+        return data
+    path, parts = job.passing().next_path(), []
+    for rows in slices(data.shape[0], data.block_rows):
+        parts += store_batch(job.disk, f"{path}/{rows.start}", data.rows.read(rows.start, rows.stop))
+    return replace(data, rows=CopiedRows(parts, data.rows.columns))
+
+
+def surveyed(job: Job, data: Dataset) -> Dataset:
+    """Read every row once, to check it and to learn what identifies and scales the data."""
+    data, stage = placed(job, data), job.passing()
+    if job.small and not data.rows.in_memory:
+        rows = joined(data.map(stage, "Reading rows", _itself))
+        data = replace(data, rows=ArrayRows(rows, data.rows.columns))
+        stage.discard_scratch()
+    names, dtypes, moments = [], {"uint8"}, []
+    for name, dtype, block_moments in data.map(stage, "Checking rows", _look, per_row=data.row_bytes):
+        names.append(name)
+        dtypes.add(dtype)
+        moments = [reduce(Moments.__add__, [*moments, block_moments])]
+    stage.discard_scratch()
+    m, total = data.shape[0], moments[0]
+    mean: Array = dense(total.total)[0] / m
+    spread = float(np.sqrt(max(total.scatter, 0) / m))
+    survey = Survey(records.fingerprint((data.shape, names)), np.result_type(*dtypes).name, mean, spread)
+    return replace(data, survey=survey)
+
+
+def _itself(_: int, block: Block) -> Block:
+    return block
+
+
+def _look(_: int, block: Block) -> tuple[str, str, Moments]:
+    dtype = narrowest_dtype(block)
+    block = block.astype(dtype, copy=False)
+    return records.fingerprint(block), dtype, Moments.of(block)

@@ -1,0 +1,126 @@
+"""Values as checksummed bytes, without pickle.
+
+A record is a JSON description followed by the raw bytes of its arrays. It can hold plain values, lists,
+tuples, dicts, numpy and CSR arrays, and this package's own dataclasses and named tuples.
+"""
+
+import json
+import struct
+from collections.abc import Callable, Iterator
+from dataclasses import fields, is_dataclass
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import xxhash
+from scipy import sparse
+
+PACKAGE = "largescale."
+#: The checksum of all that follows it, and the length of the description.
+HEADER = struct.Struct("<QQ")
+
+
+class Handle:
+    """A value that stands for data in a store. It is recorded by description and bound again on reading."""
+
+    def describe(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+def _members(value: Any) -> dict[str, Any] | None:
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    return value._asdict() if hasattr(value, "_asdict") else None
+
+
+def _describe(value: Any, buffers: list[Any]) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Handle):
+        return {"handle": value.describe()}
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind in "OT":
+            return {"objects": _describe(value.tolist(), buffers)}
+        buffers.append(np.ascontiguousarray(value).reshape(-1).view(np.uint8))
+        return {"array": [value.dtype.str, value.shape]}
+    if sparse.issparse(value):
+        value = value.tocsr()
+        return {"csr": _describe([(value.data, value.indices, value.indptr), value.shape], buffers)}
+    if (members := _members(value)) is not None:
+        kind = f"{type(value).__module__.removeprefix(PACKAGE)}:{type(value).__name__}"
+        return {"object": [kind, {name: _describe(item, buffers) for name, item in members.items()}]}
+    if isinstance(value, dict):
+        return {"dict": _describe([list(pair) for pair in value.items()], buffers)}
+    if isinstance(value, list | tuple):
+        items = [_describe(item, buffers) for item in value]
+        return items if isinstance(value, list) else {"tuple": items}
+    raise TypeError(f"A {type(value).__name__} cannot be stored.")
+
+
+def encode(value: Any) -> list[Any]:
+    """The record of `value`, as buffers to be written one after another."""
+    buffers: list[Any] = []
+    description = json.dumps(_describe(value, buffers)).encode()
+    checksum = xxhash.xxh3_64(description)
+    for buffer in buffers:
+        checksum.update(buffer)
+    return [HEADER.pack(checksum.intdigest(), len(description)), description, *buffers]
+
+
+def fingerprint(value: Any) -> str:
+    """A name that changes whenever `value` does."""
+    return encode(value)[0][:8].hex()
+
+
+def _own_class(name: str) -> Any:
+    module, _, attribute = name.partition(":")
+    kind = getattr(import_module(PACKAGE + module), attribute)
+    if not (kind.__module__ == PACKAGE + module and (is_dataclass(kind) or hasattr(kind, "_fields"))):
+        raise ValueError(f"{name} is not a kind of record")
+    return kind
+
+
+def decode(data: bytes | memoryview, bind: Callable[[dict[str, Any]], Handle]) -> Any:
+    """The value of a record. Raises ValueError if any byte of it has changed."""
+    data = memoryview(data)
+    checksum, length = HEADER.unpack_from(data) if len(data) >= HEADER.size else (None, 0)
+    if checksum != xxhash.xxh3_64_intdigest(data[HEADER.size :]):
+        raise ValueError("wrong checksum")
+    position = HEADER.size + length
+
+    def build(node: Any) -> Any:
+        nonlocal position
+        match node:
+            case list():
+                return [build(item) for item in node]
+            case {"array": [dtype, shape]}:
+                array = np.empty(shape, dtype)
+                array.reshape(-1).view(np.uint8)[:] = np.frombuffer(data, np.uint8, array.nbytes, position)
+                position += array.nbytes
+                return array
+            case {"objects": items}:
+                return np.array(build(items), object)
+            case {"csr": parts}:
+                return sparse.csr_array(*build(parts))
+            case {"tuple": items}:
+                return tuple(build(items))
+            case {"dict": pairs}:
+                return dict(build(pairs))
+            case {"object": [name, members]}:
+                return _own_class(name)(**{name: build(item) for name, item in members.items()})
+            case {"handle": description}:
+                return bind(description)
+        return node
+
+    return build(json.loads(bytes(data[HEADER.size : position])))
+
+
+def handles(value: Any) -> Iterator[Any]:
+    """Every handle inside `value`."""
+    if isinstance(value, Handle):
+        yield value
+    elif isinstance(members := _members(value) or value, dict | list | tuple):
+        for item in members.values() if isinstance(members, dict) else members:
+            yield from handles(item)
