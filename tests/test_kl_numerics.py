@@ -10,7 +10,7 @@ from largescale.numerics import kl_moments
 from largescale.numerics.kl_classifier import ResidualClassifier
 from largescale.numerics.kl_dictionary import build_dictionary
 from largescale.numerics.kl_moments import Samples
-from largescale.numerics.kl_regression import fit_regression
+from largescale.numerics.kl_regression import Settings, fit_regression
 from largescale.numerics.kl_search import Tuning, search
 from largescale.numerics.kl_weights import weigh
 from largescale.numerics.threads import using_threads
@@ -159,8 +159,8 @@ def fit(X, y, u=None, block=10**9, sample=10**9, **settings):
     def every(function):
         return [function(Samples(X[part], y[part], u[part])) for part in slices(len(y), block)]
 
-    settings = {"alpha": None, "gamma": None, "fit_intercept": True, "tol": 1e-9, "max_iter": 300} | settings
-    return fit_regression(every, Samples(X[:sample], y[:sample], u[:sample]), len(y), **settings)
+    settings = Settings(tol=1e-9, max_iter=300)._replace(**settings)
+    return fit_regression(every, Samples(X[:sample], y[:sample], u[:sample]), len(y), settings)
 
 
 @pytest.mark.parametrize("gamma", [0.5, 1e14], ids=["robust", "ridge"])

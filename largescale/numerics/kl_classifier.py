@@ -41,8 +41,20 @@ class ResidualClassifier:
 
     @property
     def batch_size(self) -> int:
-        """Queries solved together: enough to keep matrix products efficient, in a few megabytes an array."""
-        return int(np.clip(1_300_000 // max(self.dictionary.atoms.shape), 1, 256))
+        return batch_size(*self.dictionary.atoms.shape)
+
+    @property
+    def least_alpha(self) -> float:
+        """α for a query without noise."""
+        automatic = self.dictionary.class_alpha if self.fusion == 1 else self.dictionary.alpha
+        return self.tuning.alpha or automatic
+
+    @property
+    def least_gamma(self) -> float:
+        """γ for a query without noise."""
+        return self.tuning.gamma or self.tuning.floor * self.dictionary.noise / np.count_nonzero(
+            self.dictionary.prior
+        )
 
     def fits(self, rows: Block) -> tuple[Fit | None, Fit | None, Array]:
         """The global fit and the class fit of one batch, where the rule needs them, and the rows' lengths."""
@@ -101,6 +113,11 @@ class ResidualClassifier:
         return Explanation(
             *(np.concatenate([getattr(b, f.name) for b in batches]) for f in fields(Explanation))
         )
+
+
+def batch_size(n_atoms: int, n_features: int) -> int:
+    """Queries solved together: enough to keep matrix products efficient, in a few megabytes an array."""
+    return int(np.clip(1_300_000 // max(n_atoms, n_features), 1, 256))
 
 
 def fuse(evidence: Array, fusion: float) -> Array:

@@ -61,7 +61,7 @@ def class_fit(dictionary: Dictionary, tuning: Tuning, queries: Array, guide: Fit
 
     distances = np.full((n, len(dictionary.classes)), np.inf)
     coefficients, weights = np.zeros((n, len(dictionary.atoms)), queries.dtype), np.empty_like(queries)
-    objective, n_iter = np.empty((n, 1 if guide is None else tuning.max_iter + 1)), np.zeros(n, int)
+    objective, n_iter = np.empty((n, tuning.rounds + 1)), np.zeros(n, int)
     for k, descent in enumerate(descents):
         best = descent.objective[:, -1] < distances.min(axis=1)
         distances[:, k] = descent.objective[:, -1]

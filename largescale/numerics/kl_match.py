@@ -1,5 +1,7 @@
 """How well each atom alone explains a damaged query, once the query's brightness is allowed for."""
 
+from typing import Any
+
 import numpy as np
 
 from largescale.blocks import Array
@@ -9,22 +11,22 @@ from largescale.numerics.kl_dictionary import Dictionary
 #: Damage changes a query's length, so the search for its gain starts from each of these.
 GAINS = np.array([0.6, 1.0, 1.6], np.float32)
 #: Features agree when they differ by less than about this many times the dictionary's noise, in squares.
-TOLERANCE = 3.0
-#: The advantage of an atom that matches at its own brightness, give or take a fifth.
-SAME_LEVEL_BONUS = 0.15
+TOLERANCE = 2.0
+#: A free gain can match a flat occluder to any flat part of an atom, so an atom that matches at its own
+#: brightness has its agreement multiplied by this.
+SAME_LEVEL_ADVANTAGE = 1.2
 
 
 def best_atoms(dictionary: Dictionary, queries: Array, lengths: Array) -> tuple[Array, Array]:
     """For each query, the code of the atom that suits it best, and the soft share of features that agree."""
     probed = np.ascontiguousarray(queries[:, dictionary.probe], np.float32)
-    agreement, coefficients = np.zeros((2, len(queries), len(dictionary.atoms)), np.float32)
-    _match(probed, dictionary.probed_atoms, GAINS, _width(dictionary), agreement, coefficients)
     with np.errstate(all="ignore"):
-        dimming = np.log(coefficients * lengths[:, None] / dictionary.lengths)
-        bonus = np.nan_to_num(SAME_LEVEL_BONUS / (1 + np.square(dimming / 0.2)))
-    best = (agreement * (1 + bonus)).argmax(axis=1)
-    chosen = np.arange(len(queries)), best
-    return coefficients[chosen][:, None] * dictionary.rotation[best], agreement[chosen]
+        levels = np.clip(np.nan_to_num(lengths[:, None] / dictionary.lengths), 1e-12, 1e12).astype(np.float32)
+    shares, gains = np.zeros((2, len(queries), len(dictionary.atoms), 2), np.float32)
+    _match(probed, dictionary.probed_atoms, levels, GAINS, _width(dictionary), shares, gains)
+    best = (shares * np.float32([SAME_LEVEL_ADVANTAGE, 1])).reshape(len(queries), -1).argmax(axis=1)
+    chosen = np.arange(len(queries)), *np.divmod(best, 2)
+    return dictionary.rotation[chosen[1]] / gains[chosen][:, None], shares[chosen]
 
 
 def agreement_with(dictionary: Dictionary, queries: Array, code: Array) -> Array:
@@ -40,21 +42,24 @@ def _width(dictionary: Dictionary) -> np.float32:
 
 @kernel
 def _match(
-    queries: Array, atoms: Array, gains: Array, width: float, agreement: Array, coefficients: Array
+    queries: Array, atoms: Array, levels: Array, starts: Array, width: float, shares: Array, gains: Array
 ) -> None:
+    """Fill in each pair's agreement and gain: first at the atom's own level, then at the best gain found."""
     # The gain multiplies the query: were it on the atom, a black occluder would match every atom at zero.
     for k in range(len(atoms)):
         for i in range(len(queries)):
-            for gain in gains:
+            gains[i, k] = levels[i, k]
+            shares[i, k, 0] = _agreement(queries[i], atoms[k], levels[i, k], width)
+            for gain in starts:
                 for _ in range(3):
                     gain = _refit_gain(queries[i], atoms[k], gain, width)
                 share = _agreement(queries[i], atoms[k], gain, width)
-                if share > agreement[i, k]:
-                    agreement[i, k], coefficients[i, k] = share, 1 / gain
+                if share > shares[i, k, 1]:
+                    shares[i, k, 1], gains[i, k, 1] = share, gain
 
 
 @kernel
-def _refit_gain(query: Array, atom: Array, gain: float, width: float) -> float:
+def _refit_gain(query: Array, atom: Array, gain: float, width: float) -> Any:
     top = bottom = np.float32(0)
     for j in range(len(query)):
         error = gain * query[j] - atom[j]
@@ -68,7 +73,7 @@ def _refit_gain(query: Array, atom: Array, gain: float, width: float) -> float:
 
 
 @kernel
-def _agreement(query: Array, atom: Array, gain: float, width: float) -> float:
+def _agreement(query: Array, atom: Array, gain: float, width: float) -> Any:
     total = np.float32(0)
     for j in range(len(query)):
         error = gain * query[j] - atom[j]

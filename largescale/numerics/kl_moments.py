@@ -92,9 +92,14 @@ def gram_times(line: Line, least: float, direction: Array, samples: Samples) -> 
     return total
 
 
-def sample_weights(line: Line, least: float, samples: Samples) -> Array:
-    fitted = [_apply(_centred(line, part.rows), line.theta) for part in _pieces(samples)]
-    return _weights(line, np.square(samples.target - np.concatenate(fitted)), least) * samples.prior
+def fitted_values(line: Line, rows: Block) -> Array:
+    if sparse.issparse(rows):
+        return _apply(rows, line.theta) - line.centre @ line.theta[:-1]
+    return np.concatenate([_apply(rows[part] - line.centre, line.theta) for part in _cuts(rows)])
+
+
+def sample_weights(line: Line, least: float, samples: Samples, fitted: Array) -> Array:
+    return _weights(line, np.square(samples.target - fitted), least) * samples.prior
 
 
 def _moments(line: Line, samples: Samples) -> Moments:
@@ -128,15 +133,16 @@ def _weights(line: Line, squares: Array, least: float) -> Array:
     return decay(np.maximum(squares - least, 0), line.gamma)
 
 
-def _pieces(samples: Samples) -> list[Samples]:
+def _cuts(rows: Block) -> list[slice]:
     """Dense rows are cut so that their copies in double precision stay in the processor's cache."""
-    n, d = samples.rows.shape
+    n, d = rows.shape
+    return slices(n, int(np.clip(200_000 // d, 1024 if d <= WIDEST_GRAM else 1, 16384)))
+
+
+def _pieces(samples: Samples) -> list[Samples]:
     if sparse.issparse(samples.rows):
         return [samples]
-    size = int(np.clip(200_000 // d, 1024 if d <= WIDEST_GRAM else 1, 16384))
-    return [
-        Samples(samples.rows[part], samples.target[part], samples.prior[part]) for part in slices(n, size)
-    ]
+    return [Samples(samples.rows[p], samples.target[p], samples.prior[p]) for p in _cuts(samples.rows)]
 
 
 def _centred(line: Line, rows: Block) -> Block:

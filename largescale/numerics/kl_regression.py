@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -21,6 +21,15 @@ Pass = Callable[[Callable[[Samples], Any]], Iterable[Any]]
 EFFICIENT_WIDTH = 9.0
 #: The median of the square of a standard normal number.
 NORMAL_MEDIAN = 0.455
+
+
+class Settings(NamedTuple):
+    #: None chooses it from the data.
+    alpha: float | None = None
+    gamma: float | None = None
+    fit_intercept: bool = True
+    tol: float = 1e-3
+    max_iter: int = 200
 
 
 @dataclass(frozen=True)
@@ -43,18 +52,9 @@ class Regression:
         return float(self.line.theta[-1] - self.line.centre @ self.coef)
 
 
-def fit_regression(
-    every: Pass,
-    sample: Samples,
-    n: int,
-    *,
-    alpha: float | None,
-    gamma: float | None,
-    fit_intercept: bool,
-    tol: float,
-    max_iter: int,
-) -> Regression:
-    """Fit the n samples that `every` passes over, starting from a `sample` of them. None chooses α or γ."""
+def fit_regression(every: Pass, sample: Samples, n: int, settings: Settings) -> Regression:
+    """Fit the n samples that `every` passes over, starting from a `sample` of them."""
+    alpha, gamma, fit_intercept, tol, max_iter = settings
     line = _level_line(sample, fit_intercept)
     whole = _Problem(every, n, fit_intercept)
     size = len(sample.target)
@@ -107,7 +107,7 @@ class _Problem:
             objective.append(self.n * _loss(line, seen) + alpha * line.theta[:-1] @ line.theta[:-1])
             step, movement = self.step(line, seen, alpha)
             variance = seen.squares / seen.mass
-            converged = len(objective) > 1 and movement <= max(tol**2 * variance, 1e-20 * line.spread)
+            converged = len(objective) > 1 and bool(movement <= max(tol**2 * variance, 1e-20 * line.spread))
             if converged or len(objective) > max_iter:
                 return Regression(line, alpha, seen.least, seen.mass, np.array(objective), converged)
             # The true curvature is about this much below the weighted fit's. A stretch under 2 descends.

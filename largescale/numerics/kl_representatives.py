@@ -15,7 +15,7 @@ class Cells:
 
     centres: Array
     codes: Array
-    #: 1 for the features that count, and 0 for masked ones.
+    #: False for masked features.
     mask: Array
 
 
@@ -40,12 +40,12 @@ def find_cells(sample: Block, codes: Array, quota: int, mask: Array, seed: int) 
     return Cells(np.concatenate(centres), classes.repeat([len(group) for group in centres]), mask)
 
 
-def cell_sums(cells: Cells, rows: Block, codes: Array) -> tuple[Array, Array, Array]:
-    """The cells that these rows fall in, each within its own class, with their sums and their counts."""
+def cell_sums(cells: Cells, rows: Block, positions: Array, codes: Array) -> tuple[Array, Array, Array]:
+    """The cells that the rows at `positions` fall in, each within its own class, with sums and counts."""
     sums, counts = np.zeros(cells.centres.shape, np.float32), np.zeros(len(cells.centres), int)
     for k in np.unique(codes):
         own = slice(*np.searchsorted(cells.codes, (k, k + 1)))
-        members = np.flatnonzero(codes == k)
+        members = positions[codes == k]
         for part in slices(len(members), max(2**20 // rows.shape[1], 1)):
             points = dense(rows[members[part]]).astype(np.float32)
             nearest = nearest_centre(_directions(points, cells.mask), cells.centres[own])

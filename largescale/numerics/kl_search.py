@@ -32,7 +32,7 @@ FROM_MEAN = Path((*np.geomspace(1, 0.01, 9), 0.0), width=1.0)
 #: β on one atom has a far larger norm than β spread over many, and the full α would drive it away.
 FROM_ATOM = Path((0.0,) * 3, width=0.7, relief=0.25)
 #: The share of features in which an atom must agree with a query to be tried as a start.
-LEAST_AGREEMENT = 0.28
+LEAST_AGREEMENT = 0.235
 #: The γ that the descent keeps, over the median square residual.
 WIDTH = 0.6
 #: What the automatic α gains for each unit of noise that is left in a query.
@@ -48,6 +48,10 @@ class Tuning:
     floor: float = 0.5
     tol: float = 1e-2
     max_iter: int = 8
+
+    @property
+    def rounds(self) -> int:
+        return 0 if self.gamma == np.inf else self.max_iter
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ def _settings(
     residuals = queries - code @ dictionary.whole.vectors
     median = dictionary.median_square(residuals)
     signal, d = dictionary.signal(code), np.count_nonzero(dictionary.prior)
-    gammas = np.maximum(width * median, tuning.floor * dictionary.noise * signal / d)
+    gammas = np.maximum(width * median, tuning.floor * dictionary.noise / d * signal)
     if tuning.alpha is not None:
         return residuals, np.full(len(queries), tuning.alpha), gammas
     return residuals, dictionary.alpha + SHRINKAGE * d * median / np.maximum(signal, d * median), gammas

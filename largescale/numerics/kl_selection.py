@@ -33,23 +33,30 @@ def fit_classifier(
     tuning: Tuning,
     fusion: float | None,
     prior: Array | None,
-) -> ResidualClassifier:
+) -> tuple[ResidualClassifier, Array]:
     """Try the `kept` rows on the `held` ones, of which those marked `returning` then become atoms too.
 
     Codes number the classes from 0, and every class has a kept row. A `fusion` of None is chosen.
+    Also returns the mean objective of a few of the trial's queries after each round.
     """
     dtype = working_dtype(kept.rows.shape, tuning)
     dictionary = build_dictionary(*kept, prior, dtype)
     model = ResidualClassifier(dictionary, tuning, 0.5 if fusion is None else fusion)
     if not len(held.codes):
-        return model
+        return model, _progress(model, kept.rows)
     tuning, evidence = _choose_floor(model, *held)
     fusion, sharpness = _calibrate(evidence, held.codes, FUSIONS if fusion is None else np.array([fusion]))
+    objective = _progress(replace(model, tuning=tuning), held.rows)
     if returning.any():
         del model, dictionary
         rows, codes = (np.concatenate([a, b[returning]]) for a, b in zip(kept, held, strict=True))
         dictionary = build_dictionary(rows, codes, prior, dtype)
-    return ResidualClassifier(dictionary, tuning, fusion, sharpness)
+    return ResidualClassifier(dictionary, tuning, fusion, sharpness), objective
+
+
+def _progress(model: ResidualClassifier, rows: Array) -> Array:
+    found = model.explain(rows[:: -(-len(rows) // 8)])
+    return found.objective[:, 1 : found.n_iter.max() + 1].mean(axis=0)
 
 
 def working_dtype(shape: tuple[int, int], tuning: Tuning) -> np.dtype:
@@ -72,7 +79,7 @@ def _choose_floor(trial: ResidualClassifier, rows: Block, codes: Array) -> tuple
     if trial.tuning.gamma is None:
 
         def n_right(evidence: Array) -> int:
-            return np.count_nonzero(evidence[:, 0].argmax(axis=1) == codes)
+            return int(np.sum(evidence[:, 0].argmax(axis=1) == codes))
 
         plain = ResidualClassifier(trial.dictionary, replace(trial.tuning, gamma=np.inf))
         needed = n_right(plain.evidence(rows)) - max(3, TOLERATED_LOSS * len(codes))
