@@ -29,7 +29,9 @@ def fit_blend(evidence: Array, labels: Array, shares: Array, usual: Array, stiff
 
     `evidence` is (experts, rows, classes), and `shares` are those that the `labels` were drawn with.
     """
-    weights, noise, own = usual.astype(np.float64), 0.01, (np.arange(len(labels)), labels)
+    # A few labels can speak against every expert by chance, so it takes many to silence one.
+    least = usual * 3 / (3 + len(labels))
+    weights, noise, own = usual.astype(np.float64), 1 / (len(labels) + 4), (np.arange(len(labels)), labels)
     flat, base = evidence.reshape(len(usual), -1), np.log(shares, dtype=np.float32)
     penalty = 2 * stiffness * np.eye(len(usual))
 
@@ -45,12 +47,12 @@ def fit_blend(evidence: Array, labels: Array, shares: Array, usual: Array, stiff
         slope = (evidence[:, own[0], labels] - expected) @ genuine - penalty @ (weights - usual)
         curvature = (flat * (p * genuine[:, None].astype(np.float32)).ravel()) @ flat.T
         curvature = curvature - (expected * genuine) @ expected.T + penalty
-        free, step = (weights > 0) | (slope > 0), np.zeros(len(usual))
+        free, step = (weights > least) | (slope > 0), np.zeros(len(usual))
         step[free] = np.linalg.lstsq(curvature[free][:, free], slope[free])[0]
-        while np.abs(step).max() > 1e-3 and posterior(np.maximum(weights + step, 0))[2] < fit:
+        while np.abs(step).max() > 1e-3 and posterior(np.maximum(weights + step, least))[2] < fit:
             step /= 2
-        weights, before = np.maximum(weights + step, 0), noise
-        noise = float(((1 - genuine).sum() + 0.2) / (len(labels) + 20))
+        weights, before = np.maximum(weights + step, least), noise
+        noise = float(((1 - genuine).sum() + 1) / (len(labels) + 4))
         if np.abs(step).max() < 5e-3 and abs(noise - before) < 5e-4:
             break
     return Blend(weights, noise)

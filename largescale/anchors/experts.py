@@ -74,7 +74,7 @@ def consult(
     evidence[2] = ridge
 
     clusters = soft_labels(2 * spread)
-    cut = self_train(lambda soft: 3 * ratios(graph.smooth(soft, 8)), 0.5 * spread, clusters, 8)
+    cut = self_train(lambda soft: 3 * ratios(graph.smooth(soft, 16)), 0.5 * spread, clusters, 5)
     evidence[1] = cut / 3
     clusters = soft_labels(cut + 0.5 * spread)
     chance = float(shares @ shares)

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from largescale.anchors.given import Given
 from largescale.blocks import Array
 from largescale.numerics.jit import kernel
 
 #: Below 1, strong evidence can leave a class larger or smaller than its share.
-FIRMNESS = 0.85
+FIRMNESS = 0.8
+#: How far the logarithm of a first estimate of a share is thought to be off, as a variance.
+SHARE_VARIANCE = 0.7
 
 
 @kernel
@@ -48,30 +49,48 @@ def balanced(scores: Array, shares: Array) -> Array:
     return _normalised(odds, factors)
 
 
-def estimate_shares(given: Given, spread: Array, ridge: Array, radii: Array) -> Array:
-    """Class shares among the unlabelled rows, from their graph and ridge scores.
+def refine_shares(shares: Array, held_scores: Array, labels: Array, row_scores: Array) -> Array:
+    """The shares near `shares` under which the held-out `labels` are most likely.
 
-    `radii` holds each labelled row's distance to the end of its neighbour list. Labels that were drawn evenly
-    make classes look more even than they are, and a few labels make even classes look uneven. So clear
-    differences are enlarged, and those within the noise are dropped.
+    A label drawn from class y lands on row x in proportion to P(y | x) / share(y), however many labels each
+    class was given. So a class shrinks for as long as it keeps its held-out labels. `row_scores` are for
+    random rows, and the unknowns are one offset per class.
     """
-    counts, c = given.counts, given.n_classes
-    each = counts.mean()
-    soft = softmax(1.5 * spread + 6 * ridge).sum(axis=0, dtype=np.float64) + 0.5
-    hard = np.bincount(ridge.argmax(axis=1), minlength=c) + len(ridge) / 6000 + 0.5
-    # The labels of a rare class lie where rows are sparse.
-    logs = np.log(radii + 1e-3)
-    sparsity = np.bincount(given.labels, logs - logs.mean(), c) / np.maximum(counts, 1)
-    sizes = (0.9 * np.log(soft) + 0.35 * np.log(hard) - 0.7 * sparsity / each**0.5) * (1 + 0.5 / each**0.5)
-    if _could_be_random(counts, soft / soft.sum()):
-        sizes = 0.25 * sizes + 0.75 * np.log(given.shares)
-    signal = sizes.var(ddof=1) ** 3 if c > 1 else 0.0
-    shares = np.exp((sizes - sizes.max()) * signal / (signal + (1.6 / each) ** 3))
+    from scipy.optimize import minimize
+
+    held, rows, c = _odds(held_scores), _odds(row_scores).astype(np.float64), len(shares)
+    own = held[np.arange(len(labels)), labels]
+
+    def divide(offsets: Array) -> tuple[Array, Array]:
+        probabilities = _normalised(rows.copy(), np.exp(offsets))
+        return probabilities, probabilities.mean(axis=0) + 1e-5
+
+    def loss(offsets: Array) -> tuple[float, Array]:
+        factors, (probabilities, sizes) = np.exp(offsets), divide(offsets)
+        totals = held @ factors.astype(np.float32)
+        likelihoods = own * factors[labels] / totals / sizes[labels]
+        # One label in twenty may land anywhere.
+        genuine = likelihoods / (likelihoods + 0.05)
+        moved = np.log(sizes / shares)
+        moved -= moved.mean()
+        kept = np.bincount(labels, genuine, c)
+        pull = (kept + moved / SHARE_VARIANCE) / sizes
+        slope = pull * sizes - (probabilities @ pull) @ probabilities / len(rows)
+        slope += factors * ((genuine / totals).astype(np.float32) @ held) - kept
+        return moved @ moved / (2 * SHARE_VARIANCE) - np.log(likelihoods + 0.05).sum(), slope
+
+    start = np.log(shares)
+    for _ in range(10):
+        start += 0.8 * np.log(shares / divide(start)[1])
+        start = np.clip(start - start.mean(), -12, 12)
+    best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(-15, 15)] * c, options={"maxiter": 20})
+    sizes = divide(best.x)[1]
+    return sizes / sizes.sum()
+
+
+def denoise_shares(shares: Array, labels_per_class: float) -> Array:
+    """Even shares, unless these differ by more than so few labels would make even classes seem to."""
+    logs = np.log(shares / shares.max())
+    signal = logs.var(ddof=1) ** 3 if len(shares) > 1 else 0.0
+    shares = np.exp(logs * signal / (signal + (1.4 / labels_per_class) ** 3))
     return shares / shares.sum()
-
-
-def _could_be_random(counts: Array, shares: Array) -> bool:
-    """Whether the label counts look like a random draw from `shares`, and not like a quota per class."""
-    on_quota = np.count_nonzero(counts == counts.max())
-    deviance = 2 * counts @ np.log(np.maximum(counts, 1) / (counts.sum() * shares))
-    return bool(on_quota < max(2, len(counts) / 2) and deviance < 3 * len(counts) + 0.05 * counts.sum())

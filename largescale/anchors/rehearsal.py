@@ -1,0 +1,107 @@
+"""Running the experts without some of the labels, to see how they do on those."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from largescale.anchors.assessment import assign_folds
+from largescale.anchors.blend import combine
+from largescale.anchors.embedding import SEARCH_WIDTH
+from largescale.anchors.experts import EXPERTS, consult, log_scores, usual_weights
+from largescale.anchors.given import Given
+from largescale.anchors.graph import Graph, edge_weights, search
+from largescale.anchors.ridge import ridge_scores
+from largescale.anchors.shares import denoise_shares, refine_shares, softmax
+from largescale.blocks import Array
+from largescale.numerics.neighbour_lists import Neighbours
+from largescale.numerics.threads import parallel_map
+
+#: A rehearsal runs on the labelled rows and about this many others.
+REHEARSAL_ROWS = 10_000
+#: Each fold reports the scores of this many unlabelled rows, to estimate class shares from.
+WITNESSES = 750
+
+
+@dataclass(frozen=True)
+class Problem:
+    features: Array
+    weights: sparse.csr_array
+    given: Given
+
+    @classmethod
+    def of(cls, features: Array, lists: Neighbours, given: Given) -> "Problem":
+        return cls(features, edge_weights(features[:, :SEARCH_WIDTH], lists), given)
+
+    @property
+    def unlabelled(self) -> Array:
+        return np.setdiff1d(np.arange(len(self.features)), self.given.rows)
+
+    def thinned(self, rng: np.random.Generator, seed: int) -> "Problem":
+        """The same labels among fewer unlabelled rows, when that saves much."""
+        given = self.given
+        if len(self.features) <= 1.5 * (REHEARSAL_ROWS + len(given.rows)):
+            return self
+        features = self.features[
+            np.r_[given.rows, rng.choice(self.unlabelled, REHEARSAL_ROWS, replace=False)]
+        ]
+        given = Given(np.arange(len(given.rows)), given.labels, given.n_classes)
+        return Problem.of(features, search(features[:, :SEARCH_WIDTH], seed), given)
+
+    def first_shares(self, max_iter: int) -> Array:
+        """The classes' shares of the unlabelled rows, when the graph and kernel ridge divide them freely."""
+        others, given = self.unlabelled, self.given
+        spread = Graph.of(self.weights).spread(given.targets(len(self.features)), max_iter).x[others]
+        scores = 1.5 * log_scores(spread) + 6 * ridge_scores(self.features, given, self.features[others])
+        sizes = softmax(scores).sum(axis=0, dtype=np.float64) + given.shares * given.n_classes
+        return sizes / sizes.sum()
+
+    def overall(self, shares: Array) -> Array:
+        """The shares among all rows, from those among the unlabelled ones."""
+        return shares + (self.given.shares - shares) * len(self.given.rows) / len(self.features)
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    #: Which labels were held out, each once.
+    checked: Array
+    #: (experts, checked labels, classes)
+    evidence: Array
+    #: What kernel ridge on the other labels alone predicted for each.
+    baseline: Array
+    #: The classes' shares of the unlabelled rows.
+    shares: Array
+
+
+def rehearse(whole: Problem, class_prior: Array | None, max_iter: int, seed: int) -> Rehearsal:
+    """Cross-validate everything that depends on labels, the learned metric and its graph included."""
+    rng = np.random.default_rng(seed)
+    problem = whole.thinned(rng, seed)
+    features, given, others = problem.features, problem.given, rng.permutation(problem.unlabelled)
+    each, folds = given.counts.mean(), assign_folds(given)
+    if class_prior is None:
+        first = problem.first_shares(max_iter)
+        shares = denoise_shares(first, each)
+    else:
+        shares = np.maximum(class_prior, 1e-9) / np.sum(class_prior)
+    checked, overall = folds >= 0, problem.overall(shares)
+    held = given.only(checked)
+    evidence = np.empty((len(EXPERTS), len(held.rows), given.n_classes), np.float32)
+    baseline = np.empty(len(held.rows), np.int64)
+
+    def run(fold: int) -> tuple[Array, float]:
+        kept, out = given.only(folds != fold), folds[checked] == fold
+        opinions = consult(features, problem.weights, kept, overall, max_iter, seed)
+        evidence[:, out] = opinions.evidence[:, held.rows[out]]
+        baseline[out] = ridge_scores(features, kept, features[held.rows[out]]).argmax(axis=1)
+        return opinions.evidence[:, np.roll(others, -fold * WITNESSES)[:WITNESSES]], opinions.cohesion
+
+    # Large folds run one at a time, to bound the memory; their inner loops then take the threads.
+    small = len(features) * max(given.n_classes, 32) <= 1_000_000
+    results = list((parallel_map if small else map)(run, np.unique(folds[checked])))
+    if class_prior is None and results and len(others) >= 5 * given.n_classes:
+        witnesses, cohesions = zip(*results, strict=True)
+        usual = usual_weights(float(np.mean(cohesions)))
+        scores = combine(usual, evidence), combine(usual, np.concatenate(witnesses, axis=1))
+        shares = denoise_shares(refine_shares(first, scores[0], held.labels, scores[1]), each)
+    return Rehearsal(checked, evidence, baseline, shares)
