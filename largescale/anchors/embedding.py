@@ -1,6 +1,6 @@
 """The label-free map from raw rows to a few well-scaled columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,8 @@ from largescale.numerics.threads import map_rows
 
 WIDTH = 128
 SEARCH_WIDTH = 48
+#: Rows wider than this that are mostly zero are taken for counts of terms.
+NARROW = 1024
 #: Sparse rows keep this many of their most used columns, which bounds the size of the axes.
 MOST_COLUMNS = 65536
 #: Far outliers are pulled in to here, well inside the range of float16.
@@ -32,21 +34,40 @@ class ColumnScaling:
     @classmethod
     def fit(cls, sample: Array) -> "ColumnScaling":
         medians = np.median(sample, axis=0)
-        deviations = np.abs(sample - medians)
+        deviations = np.sort(np.abs(sample - medians), axis=0)
         # Rows at the median are skipped, so that a mostly constant column still has a spread.
-        typical = [np.median(column[column > 0]) if column.any() else np.inf for column in deviations.T]
-        return cls(medians, 1.5 * np.array(typical))
+        middle = len(sample) - 1 - np.count_nonzero(deviations, axis=0) // 2
+        spreads = np.minimum(1.5 * deviations[middle, np.arange(len(medians))], deviations[-1])
+        return cls(medians, np.where(spreads > 0, spreads, np.inf))
 
-    def __call__(self, rows: Array) -> Array:
-        return TAIL * np.arcsinh((rows - self.medians) / (TAIL * self.spreads))
+    def __call__(self, rows: Block) -> Array:
+        return TAIL * np.arcsinh((dense(rows) - self.medians) / (TAIL * self.spreads))
+
+
+@dataclass(frozen=True)
+class TermWeights:
+    """Keeps the most used columns of wide rows, damps repeats and favours the rarer columns."""
+
+    columns: Array
+    weights: Array
+
+    @classmethod
+    def fit(cls, sample: sparse.csr_array) -> "TermWeights":
+        used, uses = np.unique(sample.indices[sample.data != 0], return_counts=True)
+        kept = np.sort(np.argsort(-uses, kind="stable")[:MOST_COLUMNS])
+        return cls(used[kept], 1 + np.log(sample.shape[0] / uses[kept]))
+
+    def __call__(self, rows: Block) -> sparse.csr_array:
+        rows = sparse.csr_array(rows if sparse.issparse(rows) else rows.astype(np.float64))
+        rows = rows[:, self.columns].astype(np.float64)
+        rows.data = np.sign(rows.data) * np.sqrt(np.abs(rows.data)) * self.weights[rows.indices]
+        return _unit_length(rows)
 
 
 @dataclass(frozen=True)
 class Embedding:
     unit_rows: bool
-    #: The columns of sparse rows that are used, or None for all.
-    columns: Array | None
-    column_scaling: ColumnScaling | None
+    weighting: ColumnScaling | TermWeights | None
     scaling: Scaling
     axes: Array
     search_width: int
@@ -62,67 +83,80 @@ class Embedding:
 
     def _project(self, rows: Block) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
-            rows = self._prepare(rows)
+            rows = _prepare(rows, self.unit_rows, self.weighting)
             points = self.scaling(rows) @ self.axes
             if sparse.issparse(rows):
-                points -= self._offset
+                # How much of a text the axes capture says little about its class.
+                points = _unit_length(points - self._offset).astype(np.float32)
         return np.clip(np.nan_to_num(points, copy=False), -LIMIT, LIMIT)
 
     @cached_property
     def _offset(self) -> Array:
         return (self.scaling.centre / self.scaling.scale).astype(np.float32) @ self.axes
 
-    def _prepare(self, rows: Block) -> Block:
-        if self.unit_rows:
-            rows = _unit_length(rows)
-        if self.columns is not None:
-            return sparse.csr_array(rows[:, self.columns].astype(np.float64))
-        return dense(rows) if self.column_scaling is None else self.column_scaling(dense(rows))
+
+def _prepare(rows: Block, unit_rows: bool, weighting: ColumnScaling | TermWeights | None) -> Block:
+    if weighting is not None:
+        return weighting(rows)
+    return _unit_length(dense(rows)) if unit_rows else dense(rows)
 
 
 def _unit_length(rows: Block) -> Block:
-    rows = rows.astype(np.float64)
+    rows = rows.astype(np.float64, copy=False)
     lengths = np.sqrt(square_norms(rows))
     factors = 1 / np.where(lengths > 0, lengths, 1)
     return sparse.diags_array(factors) @ rows if sparse.issparse(rows) else rows * factors[:, None]
 
 
-def _has_mixed_units(sample: Array) -> bool:
-    """Pixels, embeddings and indicators span about the same range in most columns. Tables do not."""
-    ranges = sample.max(axis=0).astype(np.float64) - sample.min(axis=0)
-    ranges = ranges[ranges > 0]
-    if len(ranges) < 2:
-        return False
-    low, middle = np.quantile(ranges, [0.25, 0.5])
-    return bool(ranges.max() > 5 * middle or middle > 5 * low)
+def _table_scaling(sample: Array) -> ColumnScaling | None:
+    """A scaling for columns in mixed units or with long tails. Pixels, embeddings and indicators get none."""
+    scaling, ranges = ColumnScaling.fit(sample), np.ptp(sample, axis=0)
+    varying = np.flatnonzero(ranges > 0)
+    if len(varying) < 2:
+        return None
+    low, middle = np.quantile(ranges[varying], [0.25, 0.5], method="lower")
+    mixed = ranges.max() > 5 * middle or middle > 5 * low
+    # Spreads that fall from each column to the next are those of principal components, and they are meant.
+    spreads = (sample[:, varying] / ranges.max()).std(axis=0)
+    components = len(varying) >= 8 and (spreads[1:] < 1.15 * spreads[:-1]).all()
+    long_tails = np.median(ranges[varying] / scaling.spreads[varying]) > 25
+    return scaling if (mixed and not components) or long_tails else None
+
+
+def _choose_weighting(sample: Block, metric: str) -> ColumnScaling | TermWeights | None:
+    n, d = sample.shape
+    if d > NARROW:
+        filled = np.count_nonzero(sample.data if sparse.issparse(sample) else sample)
+        if 0 < filled < 0.1 * n * d:
+            return TermWeights.fit(sparse.csr_array(sample if sparse.issparse(sample) else sample.astype(np.float32)))
+    if metric == "cosine":
+        return None
+    return _table_scaling(dense(sample[: np.clip(2**21 // d, 256, 4096)]).astype(np.float64))
 
 
 def fit_embedding(sample: Block, metric: str, seed: int) -> Embedding:
     """Choose the scaling and the principal axes from a random sample of the rows."""
-    blank = np.zeros((0, 0), np.float32)
-    embedding = Embedding(metric == "cosine", None, None, Scaling(blank, 1.0), blank, 0, {})
-    if sparse.issparse(sample) and sample.shape[1] > 1024:
-        uses = np.bincount(sample.indices, minlength=sample.shape[1])
-        kept = np.argsort(-uses, kind="stable")[: np.clip(np.count_nonzero(uses), 1, MOST_COLUMNS)]
-        embedding = replace(embedding, columns=np.sort(kept))
-    else:
-        sample = dense(sample[: max(2048, 2**23 // sample.shape[1])] if sparse.issparse(sample) else sample)
-        if metric != "cosine" and _has_mixed_units(sample):
-            embedding = replace(embedding, column_scaling=ColumnScaling.fit(sample[:4096].astype(np.float64)))
-    rows = embedding._prepare(sample)
+    weighting, unit_rows = _choose_weighting(sample, metric), metric == "cosine"
+    if not isinstance(weighting, TermWeights):
+        sample = sample[: max(2**23 // sample.shape[1], 1024 if sparse.issparse(sample) else 4096)]
+    rows = _prepare(sample, unit_rows, weighting)
     centre = np.asarray(rows.mean(axis=0, dtype=np.float64))
-    reach = max(float(rows.max()) - centre.min(), centre.max() - float(rows.min())) or 1.0
-    scaling = Scaling(narrowed(centre, reach) if 1e-20 < reach < 1e20 else centre, float(reach))
+    if sparse.issparse(rows):
+        reach = 1.0
+    else:
+        reach = float(np.maximum(rows.max(axis=0) - centre, centre - rows.min(axis=0)).max()) or 1.0
+    scaling = Scaling(narrowed(centre, reach) if 1e-20 < reach < 1e20 else centre, reach)
     axes, variances = principal_axes(scaling(rows), WIDTH, seed)
     axes /= np.float32(np.sqrt(variances.sum()) or 1)
     search_width = min(SEARCH_WIDTH, axes.shape[1])
+    descriptions = {
+        ColumnScaling: "each column on its own, with long tails shortened",
+        TermWeights: "as text: square roots, rare columns favoured, rows to unit length",
+        type(None): "rows to unit length" if unit_rows else "one scale for all columns",
+    }
     choices = {
-        "scaling": "each column on its own, with long tails shortened"
-        if embedding.column_scaling
-        else "rows to unit length"
-        if embedding.unit_rows
-        else "one scale for all columns",
+        "scaling": descriptions[type(weighting)],
         "principal components": axes.shape[1],
         "components searched for neighbours": search_width,
     }
-    return replace(embedding, scaling=scaling, axes=axes, search_width=search_width, choices=choices)
+    return Embedding(unit_rows, weighting, scaling, axes, search_width, choices)
