@@ -53,7 +53,7 @@ def orl(folder):
     return Images(X[first], y[first], X[~first], y[~first], (112, 92))
 
 
-def mnist(folder, n_train=1000, n_test=300):
+def mnist(folder, n_train=500, n_test=300):
     """The first rows of MNIST's own training and test sets (LeCun, Cortes and Burges)."""
     with np.load(folder / "mnist.npz") as file:
         X, y, split = file["X"], file["y"], int(file["n_train"])

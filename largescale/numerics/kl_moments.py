@@ -33,6 +33,8 @@ class Line:
     spread: float
     #: Weigh by 1 / (1 + e²/γ), which lets a group of samples that is fitted badly so far still be heard.
     heavy_tails: bool = False
+    #: Form the Gram matrix in single precision. It only steers the steps, so their end point is the same.
+    rough: bool = False
 
 
 @dataclass(frozen=True)
@@ -112,19 +114,21 @@ def _moments(line: Line, samples: Samples) -> Moments:
     least = 0.0 if line.heavy_tails else float(squares.min(where=prior > 0, initial=1e300))
     weights = _weights(line, squares, least) * prior
     slope, histogram = _gather(rows, weights * residuals), np.bincount(bins.astype(int), prior, len(LEVELS))
-    gram = _gram(rows, weights)
+    gram = _gram(rows, weights, line.rough)
     return Moments(least, slope, gram, weights @ squares, shortfall, histogram, int(np.count_nonzero(prior)))
 
 
-def _gram(rows: Block, weights: Array) -> Array:
+def _gram(rows: Block, weights: Array, rough: bool) -> Array:
     d = rows.shape[1]
     if d > WIDEST_GRAM:
         return _gather(rows * rows, weights)
     gram = np.empty((d + 1, d + 1))
     gram[d] = gram[:, d] = _gather(rows, weights)
-    scaled = rows * np.sqrt(weights)[:, None]
-    gram[:d, :d] = dense(scaled.T @ scaled)
-    return gram
+    with np.errstate(over="ignore", invalid="ignore"):
+        scaled = rows.astype(np.float32 if rough else np.float64)
+        scaled *= np.sqrt(weights).astype(scaled.dtype)[:, None]
+        gram[:d, :d] = dense(scaled.T @ scaled)
+    return _gram(rows, weights, False) if rough and not np.isfinite(gram).all() else gram
 
 
 def _weights(line: Line, squares: Array, least: float) -> Array:

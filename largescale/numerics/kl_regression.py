@@ -60,7 +60,8 @@ def fit_regression(every: Pass, sample: Samples, n: int, settings: Settings) -> 
     size = len(sample.target)
     if size < n and np.count_nonzero(sample.prior) >= 10 * len(line.theta):
         part = _Problem(lambda function: [function(sample)], size, fit_intercept)
-        line, _ = part.search(line, (alpha or 0.0) * size / n)
+        line, seen = part.search(line, (alpha or 0.0) * size / n)
+        line = replace(line, rough=_well_conditioned(seen.gram / seen.mass))
         # Features that the sample lacks are fitted here, before their rows can be taken for outliers.
         line, seen = whole.settle(replace(line, heavy_tails=True), alpha or 0.0, rounds=1)
     else:
@@ -146,6 +147,14 @@ def _level_line(sample: Samples, fit_intercept: bool) -> Line:
     centred = fit_intercept and not sparse.issparse(sample.rows)
     centre = sample.rows[sample.prior > 0].mean(axis=0, dtype=np.float64) if centred else np.zeros(d)
     return Line(centre, np.append(np.zeros(d), level), 2 * spread, spread, heavy_tails=True)
+
+
+def _well_conditioned(gram: Array) -> bool:
+    """Whether a solve with this matrix keeps several digits in single precision."""
+    if gram.ndim == 1 or gram.diagonal().min() < 1e-12:
+        return False
+    scale = gram.diagonal() ** -0.5
+    return bool(np.linalg.eigvalsh(gram * scale[:, None] * scale)[0] > 1e-3)
 
 
 def _loss(line: Line, seen: Moments) -> float:
