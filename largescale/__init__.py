@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from largescale.estimators.kl_classifiers import COLR, FLR, GLR, WCOLR, WFLR, WGLR
     from largescale.estimators.kl_regressor import KLRegressor
     from largescale.estimators.retargeted import DLSR, LSR, ReLSR
+    from largescale.review.evaluation import evaluate
+    from largescale.review.page import report
+    from largescale.review.splitter import SemiSupervisedKFold
+    from largescale.review.suggestions import suggest
 
 #: Each of these is imported on first use, so that the command line starts quickly.
 _MODULES = {
@@ -29,6 +33,10 @@ _MODULES = {
     "Graph": "estimators.graph",
     "knn_graph": "estimators.graph",
     "open_data": "estimators.data",
+    "evaluate": "review.evaluation",
+    "report": "review.page",
+    "suggest": "review.suggestions",
+    "SemiSupervisedKFold": "review.splitter",
 }
 _ERRORS = [ClusterError, DamagedStoreError, GraphWarning, InputError, LargescaleError, ResourceError]
 __all__ = ["__version__", "load"]

@@ -22,7 +22,7 @@ def local_workers(n: int, memory: str | None, threads: int | None) -> Iterator[i
     limit = resolve_limit(memory)
     if (spare := limit - (n + 1) * PROCESS_BYTES) <= 0:
         raise ResourceError(
-            f"{n} workers and this process need {size_text((n + 1) * PROCESS_BYTES)} of memory for their libraries "
+            f"{n} workers and this process need {size_text(limit - spare)} of memory for their libraries "
             f"alone, and the limit is {size_text(limit)}. Raise --memory or use fewer --workers."
         )
     each = PROCESS_BYTES + (1 - DRIVER_SHARE) * spare / n

@@ -23,7 +23,7 @@ from largescale.errors import InputError
 )
 @common_options
 def command(model: str, labels_per_class: int, out: Path | None, common: Common) -> None:
-    """Label scikit-learn's 1,797 handwritten digits from a few labels each, through zarr. Needs no download."""
+    """Label scikit-learn's 1,797 digits from a few labels each, through zarr. Needs no download."""
     import zarr
     from sklearn.datasets import load_digits
     from sklearn.linear_model import LogisticRegression

@@ -66,7 +66,7 @@ def command(
     common: Common,
     **settings: Any,
 ) -> None:
-    """Label every row of DATA from a few labelled ones. Run it again to resume, or to refit with new labels."""
+    """Label every row of DATA from a few labelled ones. Run it again to resume or to refit."""
     started, estimator = time.perf_counter(), configured(model, settings, common.seed)
     if not labels and label_column is None:
         raise InputError("Give labels: --labels FILE, or --label-column NAME for a column of the data.")

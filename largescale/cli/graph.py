@@ -70,6 +70,7 @@ def command(
     }
     common.show(
         facts,
-        f"Found {n_neighbors} neighbours for each of {graph.n_rows:,} rows, at a measured recall of {graph.recall:.3f}.",
+        f"Found {n_neighbors} neighbours for each of {graph.n_rows:,} rows.",
+        f"Measured recall: {graph.recall:.3f}.",
         f"Saved the graph to {facts['graph']}.",
     )

@@ -12,7 +12,7 @@ from largescale.errors import ClusterError, LargescaleError
 from largescale.version import __version__
 
 #: Each is the function `command` in the module of its name, imported only when it is run.
-COMMANDS = ("demo", "fit", "predict", "graph")
+COMMANDS = ("demo", "fit", "predict", "graph", "evaluate", "suggest", "report")
 
 
 class Commands(click.Group):

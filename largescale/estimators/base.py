@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import Interval
+from sklearn.utils._param_validation import Interval, InvalidParameterError
 from sklearn.utils.validation import check_is_fitted
 
 from largescale.blocks import Array, Block
@@ -88,7 +88,7 @@ class Model(BaseEstimator):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments as they are, given its `locals()`."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _targets(self, given: Data, y: Any, n_rows: int) -> Any:
         """What is to be learned, read and checked."""
@@ -108,7 +108,10 @@ class Model(BaseEstimator):
         return running(self.memory_limit, self.work_dir, self.n_jobs, self.verbose, given)
 
     def _opened(self, X: Any, y: Any) -> Data:
-        self._validate_params()
+        try:
+            self._validate_params()
+        except InvalidParameterError as error:
+            raise InputError(str(error)) from None
         given = open_data(X)
         if y is None and given.label_column is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -147,10 +150,10 @@ class Model(BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self._fitted, self._lazy = fitted, lazy
-        vars(self).update(fitted.attributes)
+        self.__dict__.update(fitted.attributes)
         if (training := fitted.training) is not None:
-            vars(self).update(training.attributes)
-            vars(self).update({name: self._result(column) for name, column in training.columns.items()})
+            self.__dict__.update(training.attributes)
+            self.__dict__.update({name: self._result(column) for name, column in training.columns.items()})
             if training.graph is not None:
                 self.graph_ = replace(training.graph, lazy=lazy, ids=training.ids)
 
@@ -170,8 +173,8 @@ class Model(BaseEstimator):
             for place, (expected, found) in enumerate(zip(names, data.rows.columns, strict=True)):
                 if expected.strip().casefold() != found.strip().casefold():
                     raise InputError(
-                        "The feature names should match those that were passed during fit, in the same order: "
-                        f"column {place} is {found!r} and was {expected!r}."
+                        "The feature names should match those that were passed during fit, in the same "
+                        f"order: column {place} is {found!r} and was {expected!r}."
                     )
 
     def _apply(
@@ -214,7 +217,7 @@ class Model(BaseEstimator):
         return Saved(type(self).__name__, self._saved_params(), fitted)
 
     def save(self, path: runs.Location, *, training: bool = False) -> None:
-        """Store the predictor for `largescale.load`. With `training`, store a whole run: labels and graph too."""
+        """Store the predictor for `largescale.load`. With `training`, the labels and graph too: a run."""
         saved = self._saved(training)
         with runs.destination(path, "run" if training else "model") as destination:
             destination.publish(saved)

@@ -83,12 +83,12 @@ class Classifier(ClassifierMixin, Model):
     def _warn(self) -> None:
         training = self._fitted.training
         if not getattr(self, "converged_", True):
-            message = f"{type(self).__name__} stopped at max_iter before it had converged. Raise max_iter (--max-iter)."
+            message = f"{type(self).__name__} stopped before it converged. Raise max_iter (--max-iter)."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         if training and training.labelling and (n := training.labelling.n_unreached):
             message = (
-                f"No label reaches {n:,} of the {training.labelling.source.shape[0]:,} rows through the graph. "
-                "They are marked as unreached and labelled from their features alone; label some of them."
+                f"No label reaches {n:,} of the {training.labelling.source.shape[0]:,} rows through the "
+                "graph. They are marked as unreached and labelled from their features; label some of them."
             )
             warnings.warn(message, GraphWarning, stacklevel=3)
         if training and training.graph and training.graph.lists:

@@ -58,7 +58,7 @@ class LabelFiles:
 
 
 def with_label_files(data: Data, paths: Sequence[Any]) -> tuple[Data, LabelFiles | None]:
-    """X and y for these files. The label column is the data's if it has one so named, and otherwise theirs."""
+    """X and y for these files. The label column is the data's if it has one so named, or else theirs."""
     if not paths:
         return data, None
     try:

@@ -107,7 +107,8 @@ class Graph:
     def __repr__(self) -> str:
         if self.lists is None:
             return f"Graph(n_rows={self.n_rows})"
-        return f"Graph(n_rows={self.n_rows}, n_neighbors={self.n_neighbors}, metric={self.metric!r}, recall={self.recall:.3f})"
+        lists = f"n_neighbors={self.n_neighbors}, metric={self.metric!r}, recall={self.recall:.3f}"
+        return f"Graph(n_rows={self.n_rows}, {lists})"
 
     def __deepcopy__(self, memo: Any) -> "Graph":
         # It never changes, so the clones of an estimator share it.

@@ -91,8 +91,8 @@ class GraphModel(LinearModel):
         patch_rows, degree, searching = self._sizes(data)
         if self._list_length()[0] is None and data.shape[0] > patch_rows:
             raise InputError(
-                f"n_candidates=None compares every pair of rows, so it is limited to one patch of {patch_rows:,} "
-                f"rows, and there are {data.shape[0]:,}. Give a number of candidates."
+                f"n_candidates=None compares every pair of rows, so it is limited to one patch of "
+                f"{patch_rows:,} rows, and there are {data.shape[0]:,}. Give a number of candidates."
             )
         model = self._regression()
         own = graph_needs(data, model, patch_rows, degree, len(targets.classes))
@@ -205,8 +205,8 @@ class SSGReLSR(GraphModel):
             return super()._fit(job, data, targets)
         matrix, patch_rows = checked_affinity(self.graph, data.shape[0]), self._search(data).patch_size(data)
         home, n_patches = bands(matrix, patch_rows)
-        stored = (intake.placed(job, Dataset(ArrayRows(values))).rows for values in (matrix, home))
-        edges = MatrixEdges(*stored, n_patches, patch_rows)  # type: ignore[call-arg]
+        rows, homes = (intake.placed(job, Dataset(ArrayRows(values))).rows for values in (matrix, home))
+        edges = MatrixEdges(rows, homes, n_patches, patch_rows)
         return self._fit_on(job, data, targets, seed_of(self.random_state), edges, Graph(None, matrix=matrix))
 
     def _heat(self, data: Dataset, lists: NeighbourLists) -> Heat:

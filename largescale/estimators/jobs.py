@@ -40,7 +40,7 @@ def running(memory_limit: Any, work_dir: Any, n_jobs: int | None, verbose: bool,
 
 
 def portable(value: Value) -> Value:
-    """The value, with any columns that live in a temporary folder moved into memory, so that it can be pickled."""
+    """The value, ready to be pickled: any columns in a temporary folder are moved into memory."""
     if not any(column.store.temporary for column in records.handles(value)):
         return value
     store = MemoryStore()

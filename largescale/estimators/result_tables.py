@@ -17,7 +17,7 @@ def with_ids(
     if ids is None:
         yield from batches
         return
-    stream, held = ids(), []
+    stream, held = ids(), list[Array]()
     for batch in batches:
         n = len(batch["row"])
         while sum(map(len, held)) < n:

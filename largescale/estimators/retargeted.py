@@ -134,7 +134,7 @@ class LSR(LinearModel):
 
 
 class DLSR(LinearModel):
-    """Discriminative least squares: targets may be dragged above 1 for a row's class and below 0 for others."""
+    """Discriminative least squares: targets may go above 1 for a row's class and below 0 for others."""
 
     _rule = "dragged"
 

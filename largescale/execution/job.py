@@ -1,12 +1,13 @@
 """A job: its limits, its stores, and its stages, each built once and resumed where it stopped."""
 
+import operator
 import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -56,6 +57,9 @@ class Results:
 
     def __iter__(self) -> Iterator[Any]:
         return (self[number] for number in self.numbers)
+
+    def total(self) -> Any:
+        return reduce(operator.add, self)
 
     def discard(self) -> None:
         self.store.remove(self.path)
@@ -120,7 +124,7 @@ class Job:
         return self.scratch if self.work_dir is None else self.disk
 
     def plan(self, needs: Needs, input_bytes: float, resumable: bool) -> Plan:
-        """Decide what stays in memory, or refuse the job. A long job keeps its scratch where it can resume."""
+        """Decide what stays in memory, or refuse the job. A long one keeps scratch where it can resume."""
         room = self.runner.task_room(self.budget - needs.driver)
         least = PROCESS_BYTES + needs.driver + needs.task
         if needs.task > room or needs.driver > self.budget:
@@ -271,7 +275,7 @@ class Stage:
         *arguments: Any,
         memory: float = 0,
     ) -> Results:
-        """One task per group: `function(numbers, *arguments)` yields a result for each number not yet done."""
+        """One task per group: `function(numbers, *arguments)` yields a result for each one not done."""
         results = Results(self.scratch, self.next_path(), [number for group in groups for number in group])
         finished = self.scratch.names(results.path)
         self.resumed |= bool(finished)

@@ -36,7 +36,7 @@ def conjugate_gradients(
     """
 
     def dot(u: Array, v: Array) -> Array:
-        return np.vdot(u, v) if coupled else np.einsum("ij,ij->j", u, v)
+        return np.asarray(np.vdot(u, v)) if coupled else np.einsum("ij,ij->j", u, v)
 
     def ratio(top: Array, bottom: Array) -> Array:
         # A column that is solved exactly has 0 / 0 here, and stays where it is.
@@ -46,7 +46,8 @@ def conjugate_gradients(
     r = b.copy() if start is None else b - operator(x)
     size = dot(b, b)
     size = np.where(size > 0, size, dot(r, r))
-    direction = rz = None
+    direction: Array | None = None
+    rz: Array | None = None
     n_iter = 0
     while True:
         rr = dot(r, r)

@@ -19,7 +19,7 @@ from largescale.numerics.threads import map_rows, parallel_map
 
 #: numba's fallback thread pool aborts the process when two threads enter it at once.
 _one_at_a_time = threading.Lock()
-#: Metrics that scale with the rows and ignore a shift, so that rows can be centred before float32 rounds them.
+#: Metrics that scale with the rows and ignore a shift, so rows can be centred before float32 rounds them.
 SHIFTLESS = (
     "euclidean",
     "manhattan",
@@ -31,7 +31,7 @@ SHIFTLESS = (
     "linf",
     "minkowski",
 )
-LARGEST = np.finfo(np.float32).max
+LARGEST = float(np.finfo(np.float32).max)
 
 
 def check_metric(name: str, is_sparse: bool) -> None:

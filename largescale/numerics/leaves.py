@@ -34,7 +34,7 @@ SPARE = 2
 def searchable(rows: Array) -> Array:
     """The same values in one of the few dtypes that the kernels are compiled for."""
     dtype = np.uint8 if rows.dtype in (np.uint8, np.bool_) else np.promote_types(rows.dtype, np.float32)
-    return np.require(rows, dtype, "CW")
+    return np.require(rows, dtype, ["C", "W"])
 
 
 class Cells(NamedTuple):

@@ -21,7 +21,7 @@ class Neighbours(NamedTuple):
 
     def offer(self, rows: Array, indices: Array, distances: Array) -> None:
         """Offer row `rows[i]` the candidates `indices[i]`. Ids that it holds already, and -1, are ignored."""
-        _offer(*self, _ids(rows), _ids(indices), np.require(distances, np.float32, "CW"))
+        _offer(*self, _ids(rows), _ids(indices), np.require(distances, np.float32, ["C", "W"]))
 
     def offer_reverse(self) -> None:
         """Offer each row to the rows that it lists."""
@@ -35,7 +35,7 @@ class Neighbours(NamedTuple):
 
 
 def _ids(values: Array) -> Array:
-    return np.require(values, np.int32, "CW")
+    return np.require(values, np.int32, ["C", "W"])
 
 
 @kernel

@@ -197,11 +197,12 @@ def reconstruction_weights(
     `centre` is subtracted implicitly from sparse rows. Narrow rows need float64, because their neighbours
     are nearly dependent.
     """
+    data: Any
     if sparse.issparse(rows):
         shifts = np.zeros(rows.shape[0]) if centre is None else rows @ centre - centre @ centre / 2
         data, width, eps = (*csr_parts(rows), shifts), rows.shape[1], np.finfo(np.float64).eps
     else:
-        data = np.require(rows, np.promote_types(rows.dtype, np.float32), "CW")
+        data = np.require(rows, np.promote_types(rows.dtype, np.float32), ["C", "W"])
         width, eps = 0, np.finfo(data.dtype).eps
     weights = np.zeros(candidates.shape) if start is None else np.array(start, np.float64, order="C")
     errors = np.empty(len(targets))

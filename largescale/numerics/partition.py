@@ -105,7 +105,7 @@ class Partition:
     def fit(
         cls, sample: Block, pairs: tuple[Block, Block], n_rows: int, patch_rows: int, least: int, seed: int
     ) -> "Partition":
-        """Plan patches of at most `patch_rows` and at least `least` rows. `pairs` are rows and their neighbours."""
+        """Plan patches of `least` to `patch_rows` rows. `pairs` are some rows and their neighbours."""
         sketch, rng = Sketch.fit(sample, seed), np.random.default_rng(seed)
         points, ends = sketch(sample), (sketch(pairs[0]), sketch(pairs[1]))
         capacity = FILL * patch_rows * len(points) / n_rows

@@ -5,7 +5,7 @@ gradients converge in tens of rounds where plain alternation of W and T takes th
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -130,7 +130,7 @@ class Problem:
         if start is not None:
             unknowns, pull = np.vstack([start.weights, start.intercept]), penalty.product(start.weights)
         inverse = 1 / np.append(np.maximum(penalty.diagonal, 1e-300), n)[:, None]
-        scores, objective, change = self._scores(unknowns), [], 1.0
+        scores, objective, change = self._scores(unknowns), list[float](), 1.0
         targets = self.rule(scores, self.codes)
 
         def curvature(direction: Array) -> Array:
@@ -166,7 +166,7 @@ class Problem:
                 return LinearFit(unknowns[:-1], unknowns[-1], objective, True)
         return LinearFit(unknowns[:-1], unknowns[-1], objective, False)
 
-    def _line_minimum(self, scores: Array, moved: Array, linear: float, quadratic: float) -> float:
+    def _line_minimum(self, scores: Array, moved: Array, linear: Any, quadratic: Any) -> float:
         """A step at or just short of the minimum along a line, where the slope is piecewise linear."""
         low, high, step = 0.0, np.inf, 1.0
         for _ in range(30):

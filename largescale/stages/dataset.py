@@ -114,7 +114,9 @@ class Dataset:
             block = block.astype(self.survey.dtype if self.survey else np.float64, copy=False)
         else:
             block = block.toarray() if sparse.issparse(block) else block
-            block = searchable(block) if self.survey is None else np.require(block, self.survey.dtype, "CW")
+            block = (
+                searchable(block) if self.survey is None else np.require(block, self.survey.dtype, ["C", "W"])
+            )
         if self.survey is None:
             _check_finite(block, start)
         return block

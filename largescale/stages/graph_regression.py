@@ -152,7 +152,7 @@ class GraphRegression:
         )
         r = (RECONSTRUCTION_RATIO * g or 1.0) if reconstruction_weight is None else reconstruction_weight
         tol = INNER_TOLERANCE * model.tol
-        fit, objective, earlier = self.problem.solve(None, None, tol, 200), [], None
+        fit, objective, earlier = self.problem.solve(None, None, tol, 200), list[float](), None
         while len(objective) < model.max_iter:
             step = _SStep(0.0, exact, 1.0, earlier, stage.results())
 

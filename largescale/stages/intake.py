@@ -93,7 +93,7 @@ def surveyed(job: Job, data: Dataset) -> Dataset:
         rows = joined(data.map(stage, "Reading rows", _itself))
         data = replace(data, rows=ArrayRows(rows, data.rows.columns))
         stage.discard_scratch()
-    names, dtypes, moments = [], {"uint8"}, []
+    names, dtypes, moments = [], {"uint8"}, list[Moments]()
     for name, dtype, block_moments in data.map(stage, "Checking rows", _look, per_row=data.row_bytes):
         names.append(name)
         dtypes.add(dtype)

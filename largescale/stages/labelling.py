@@ -1,4 +1,4 @@
-"""A label for every training row: its likeliest classes, their probabilities and where the label came from."""
+"""A label for every training row: its likeliest classes, their probabilities and the label's source."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
@@ -17,6 +17,8 @@ from largescale.storage.store import Column
 
 SOURCES = np.array(["given", "inferred", "unreached"])
 GIVEN, INFERRED, UNREACHED = range(3)
+#: Past this many probabilities in all, each row keeps only its 16 largest.
+KEPT_VALUES = 1 << 24
 
 
 class Predictor(Protocol):
@@ -54,7 +56,7 @@ class Top(NamedTuple):
 
 
 def kept_classes(n_rows: int, n_classes: int) -> int:
-    return min(n_classes, max(16, (1 << 24) // n_rows))
+    return min(n_classes, max(16, KEPT_VALUES // n_rows))
 
 
 def labelling_needs(data: Dataset, n_classes: int) -> Needs:
@@ -101,7 +103,7 @@ class Labelling:
 
     def finished(self, written: Results) -> "Labelling":
         sizes, unreached = zip(*written, strict=True)
-        return replace(self, sizes=sum(sizes), n_unreached=sum(unreached))
+        return replace(self, sizes=np.sum(sizes, axis=0), n_unreached=sum(unreached))
 
 
 def label_rows(

@@ -122,7 +122,7 @@ def fit_without_graph(
     extra = model.needs(data, labels, False).task - data.read_bytes
     arguments = stage.share(features), stage.share(labels)
     parts = data.map(stage, "Summing labelled rows", _products, *arguments, extra=extra, holding=labels.rows)
-    summed, d = stage.call("Summing labelled rows", _total, parts).get(), features.width
+    summed, d = stage.call("Summing labelled rows", Results.total, parts).get(), features.width
     counts = np.bincount(labels.codes).astype(np.float64)
     return features, solve_normal_equations(
         summed[:d], summed[d:].T, counts, model.alpha, model.fit_intercept
@@ -144,7 +144,3 @@ def _products(start: int, block: Block, features: FeatureMap, labels: Labels) ->
         return np.vstack([x.T @ x, means * sizes[:, None].astype(x.dtype)])
 
     return parallel_sum(of_part, slices(len(rows), 4096))
-
-
-def _total(parts: Results) -> Array:
-    return sum(parts)

@@ -1,6 +1,8 @@
 """The nearest-neighbour lists of all rows: partition, search every patch, merge the lists by id."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +40,8 @@ class Search:
 
     def check(self, data: Dataset) -> None:
         m, k = data.shape[0], self.n_neighbors
+        if not all(isinstance(number, Integral) for number in (k, self.patch_size(data))):
+            raise InputError("n_neighbors and patch_rows must each be a whole number.")
         if not 0 < k < m:
             raise InputError(
                 f"The number of neighbours must be at least 1 and below the {m:,} rows, not {k}."
@@ -106,7 +110,7 @@ def _build(stage: Stage, data: Dataset, search: Search) -> NeighbourLists:
 
     home = data.column(stage, "home", np.int32)
     rows = Regroup(stage, data.n_blocks, n_patches)
-    arguments = stage.share(partition), search.metric, home, rows
+    arguments: tuple[Any, ...] = stage.share(partition), search.metric, home, rows
     data.map(
         stage,
         "Sorting rows into patches",

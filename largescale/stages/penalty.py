@@ -62,7 +62,7 @@ class GraphTerm:
                 passes.share(weights),
                 memory=memory,
             )
-            total = sum(parts)
+            total = parts.total()
             passes.discard_scratch()
             return weight * total
 

@@ -94,7 +94,7 @@ class Tiles:
     def map(
         self, stage: Stage, title: str, function: Callable[..., Any], *arguments: Any, per_row: float
     ) -> Results:
-        """Run `function(number, tile, *arguments)` on each tile, using `per_row` bytes beside the tile's own."""
+        """Run `function(number, tile, *arguments)` on each tile. It uses `per_row` bytes a row."""
         memory = self.most_rows * (per_row + 8 * self.degree)
         return stage.map(title, _on_tile, self.count, self, function, *arguments, memory=memory)
 

@@ -1,0 +1,123 @@
+import pickle
+
+import numpy as np
+import pytest
+import zarr
+from problems import true_distances
+from scipy import sparse
+
+import largescale as ls
+
+
+def rows(m, d, seed=0):
+    return np.random.default_rng(seed).normal(size=(m, d))
+
+
+def true_recall(graph, X, metric="euclidean"):
+    """Checks the lists against all the distances, and returns the share that are true neighbours."""
+    indices, distances = np.asarray(graph.indices), np.asarray(graph.distances)
+    table, nearest = true_distances(X.astype(np.float64), indices.shape[1], metric)
+    np.testing.assert_allclose(distances, np.take_along_axis(table, indices, axis=1), rtol=2e-4, atol=1e-6)
+    assert (np.diff(distances, axis=1) >= 0).all()
+    assert (np.diff(np.sort(indices, axis=1), axis=1) > 0).all() and indices.min() >= 0
+    return (distances <= nearest[:, -1:] * (1 + 1e-4) + 1e-7).mean()
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int16, np.int64, np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "sqeuclidean"])
+def test_small_inputs_are_searched_exactly(dtype, metric):
+    X = (np.abs(rows(300, 20)) * 20).astype(dtype) if dtype is not bool else rows(300, 40) > 0
+    graph = ls.knn_graph(X, 7, metric)
+    assert true_recall(graph, X, metric) == graph.recall == 1
+
+
+@pytest.mark.parametrize(("d", "patch_rows", "least"), [(12, None, 0.96), (300, None, 0.96), (8, 1200, 0.93)])
+def test_the_reported_recall_is_the_true_one(d, patch_rows, least):
+    X = rows(6000, min(d, 12)) @ rows(min(d, 12), d, 1) + 0.05 * rows(6000, d, 2)
+    graph = ls.knn_graph(X, 10, patch_rows=patch_rows)
+    assert (recall := true_recall(graph, X)) > least
+    assert graph.recall == pytest.approx(recall, abs=0.03)
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (0, 1e-20), (0, 1e20)])
+def test_units_and_origin_do_not_matter(offset, scale):
+    X = rows(500, 5)
+    np.testing.assert_array_equal(ls.knn_graph(X * scale + offset, 5).indices, ls.knn_graph(X, 5).indices)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("patch_rows", [None, 400])
+def test_wide_sparse_rows(metric, patch_rows):
+    rng = np.random.default_rng(0)
+    topics = rng.random((12, 3000)) < 0.02
+    X = topics[rng.integers(12, size=900)] * (rng.random((900, 3000)) < 0.5) * rng.random((900, 3000))
+    graph = ls.knn_graph(sparse.coo_matrix(X), 5, metric, patch_rows=patch_rows)
+    assert true_recall(graph, X, metric) >= (0.9 if patch_rows else 1)
+
+
+@pytest.mark.parametrize("width", [30, 5000])
+def test_rows_of_zeros_under_cosine_get_whole_lists_of_real_rows(width):
+    X = sparse.random_array((400, width), density=0.7 / width, rng=0, format="csr").astype(bool)
+    graph = ls.knn_graph(X, 10, "cosine")
+    assert graph.indices.min() >= 0 and (graph.indices != np.arange(400)[:, None]).all()
+    assert graph.distances.min() >= 0 and graph.distances.max() <= 1 + 1e-6
+    assert np.count_nonzero(graph.indices == 399) < 100
+
+
+@pytest.mark.parametrize("patch_rows", [None, 500])
+def test_copies_are_neighbours_and_a_row_is_not_its_own(patch_rows):
+    graph = ls.knn_graph(np.tile(rows(600, 4), (3, 1)), 5, patch_rows=patch_rows)
+    own = np.arange(1800)[:, None]
+    assert (graph.indices != own).all() and (graph.indices[:, :2] % 600 == own % 600).all()
+    S = graph.to_scipy()
+    assert not S.diagonal().any() and S[0, 600] == 1 and abs(S - S.T).max() == 0
+
+
+def test_identical_rows_still_get_lists():
+    graph = ls.knn_graph(np.ones((6000, 3)), 4, patch_rows=1000)
+    assert graph.indices.min() >= 0 and not graph.distances.any()
+
+
+def test_long_lists_stay_finite_over_many_seeds():
+    X = rows(5000, 50).astype(np.float32)
+    for seed in range(20):
+        graph = ls.knn_graph(X, 50, random_state=seed)
+        assert np.isfinite(graph.distances).all()
+    assert np.isfinite(graph.to_scipy().data).all()
+
+
+def test_the_graph_depends_on_neither_chunks_threads_nor_memory(tmp_path, small_blocks):
+    X = rows(5000, 6).astype(np.float32)
+    expected = ls.knn_graph(X, 8, patch_rows=900, n_jobs=1)
+    for chunks, options in [((70, 4), {"n_jobs": 3}), ((1700, 6), {"memory_limit": "380MB"})]:
+        stored = zarr.create_array(tmp_path / f"{chunks}.zarr", data=X, chunks=chunks)
+        graph = ls.knn_graph(stored, 8, patch_rows=900, **options)
+        np.testing.assert_array_equal(graph.indices[...], expected.indices)
+        np.testing.assert_array_equal(pickle.loads(pickle.dumps(graph)).distances[:], expected.distances)
+
+
+def test_a_saved_graph_is_whole_and_exports_its_distances(tmp_path):
+    graph = ls.knn_graph(rows(200, 4), 6, "cosine")
+    graph.save(tmp_path / "graph.zarr")
+    loaded = ls.load(tmp_path / "graph.zarr")
+    assert (loaded.metric, loaded.recall, loaded.n_neighbors) == ("cosine", graph.recall, 6)
+    assert (loaded.to_scipy() != graph.to_scipy()).nnz == 0
+    assert loaded.to_scipy("distance")[3, graph.indices[3, 2]] == graph.distances[3, 2]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n_neighbors": 50}, "below the 50 rows"),
+        ({"n_neighbors": 0}, "at least 1"),
+        ({"n_neighbors": 2.5}, "whole number"),
+        ({"engine": "fast"}, "engine must be"),
+        ({"metric": "precomputed"}, "your own graph"),
+        ({"patch_rows": 20}, "patch_rows must be"),
+        ({"memory_limit": "lots"}, "such as '2GB'"),
+        ({"memory_limit": "50MB"}, "patch_rows"),
+    ],
+)
+def test_bad_settings_are_refused(options, message):
+    with pytest.raises(ls.InputError, match=message):
+        ls.knn_graph(rows(50, 3), **options)
