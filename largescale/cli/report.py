@@ -1,0 +1,18 @@
+import click
+
+from largescale.cli.common import Common, common_options
+from largescale.storage import runs
+
+
+@click.command("report")
+@click.argument("run")
+@click.option(
+    "--out", default="report.html", show_default=True, metavar="FILE.html", help="The page to write."
+)
+@common_options
+def command(run: str, out: str, common: Common) -> None:
+    """Describe RUN in one HTML file that opens offline."""
+    from largescale.review.page import report
+
+    report(run, out, random_state=common.seed)
+    common.show({"out": runs.shown(out)}, f"Wrote the report to {runs.shown(out)}.")

@@ -1,0 +1,109 @@
+"""The rows that suggestions are chosen among, as a graph that fits in memory, and the choice."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from largescale.anchors import N_NEIGHBORS, choose_rows
+from largescale.anchors.graph import list_matrix
+from largescale.blocks import Array
+from largescale.numerics.metrics import Metric
+from largescale.numerics.neighbour_lists import Neighbours
+from largescale.review.cells import cell_lists
+from largescale.review.run import Run, sample_rows
+from largescale.stages.labelling import UNREACHED
+from largescale.stages.neighbours import NeighbourLists
+from largescale.storage.lazy import LazyArray
+
+POOL_ROWS = 100_000
+#: The most class probabilities held at once.
+POOL_SCORES = 10_000_000
+
+
+def _among(lists: NeighbourLists, rows: Array, seed: int) -> Neighbours:
+    if len(rows) < lists.indices.shape[0]:
+        return cell_lists(lists.indices, rows, seed)
+    nearest = (
+        LazyArray(column, convert=lambda chunk: chunk[:, :N_NEIGHBORS])
+        for column in (lists.indices, lists.distances)
+    )
+    return Neighbours(*map(np.asarray, nearest))
+
+
+def _some_unreached(run: Run, size: int, seed: int) -> Array:
+    """A random `size` of the unreached rows, which a sample of all rows could miss."""
+    source, found, seen = run.labelling.source, [np.empty(0, np.int64)], 0
+    wanted = sample_rows(run.labelling.n_unreached, size, seed)
+    for number in range(source.n_chunks if len(wanted) else 0):
+        rows = source.span(number)[0] + np.flatnonzero(source[number] == UNREACHED)
+        found.append(rows[wanted[(wanted >= seen) & (wanted < seen + len(rows))] - seen])
+        seen += len(rows)
+    return np.concatenate(found)
+
+
+def _some_unlabelled(run: Run, size: int, seed: int) -> Array:
+    given = run.labels.rows
+    ranks = sample_rows(run.n_rows - len(given), size, seed)
+    return ranks + np.searchsorted(given - np.arange(len(given)), ranks, side="right")
+
+
+@dataclass(frozen=True)
+class Pool:
+    #: Row numbers, ascending. The other fields count in positions among them.
+    rows: Array
+    lists: Neighbours
+    labelled: Array
+    #: Whether no label reaches each row.
+    unreached: Array
+    probabilities: Array | None = None
+
+    @classmethod
+    def of_graph(cls, lists: NeighbourLists, n: int, seed: int) -> "Pool":
+        rows = sample_rows(lists.indices.shape[0], max(POOL_ROWS, 2 * n), seed)
+        return cls(rows, _among(lists, rows, seed), np.empty(0, np.int64), np.ones(len(rows), bool))
+
+    @classmethod
+    def of_run(cls, run: Run, n: int, seed: int) -> "Pool":
+        size = max(min(POOL_ROWS, POOL_SCORES // len(run.classes)), 2 * n)
+        given = run.labels.rows[sample_rows(len(run.labels.rows), size, seed)]
+        drawn = given, _some_unlabelled(run, size, seed), _some_unreached(run, size // 10, seed)
+        rows = np.unique(np.concatenate(drawn))
+        if run.lists is not None and (len(rows) == run.n_rows or run.training.features is None):
+            lists = _among(run.lists, rows, seed)
+        else:
+            k = min(N_NEIGHBORS, len(rows) - 1)
+            lists = Metric("euclidean").search(run.points(rows, seed), k, "leaves", seed, 0.9)
+        unreached = LazyArray(run.labelling.source)[rows] == UNREACHED
+        probabilities = run.probabilities(rows)
+        # However sure the model is of such a row, it may belong to a class that has no label yet.
+        probabilities[unreached] = 1 / len(run.classes)
+        return cls(rows, lists, np.searchsorted(rows, given), unreached, probabilities)
+
+    def choose(self, n: int, seed: int) -> Array:
+        """Up to `n` row numbers, best first, with one from each large group that no label reaches."""
+        if len(self.labelled) == len(self.rows):
+            return self.rows[:0]
+        chosen = choose_rows(*self.lists, n, self.labelled, self.probabilities, seed)
+        owed, added = np.zeros(len(chosen), bool), []
+        for members in self._unreached_groups(n):
+            if (inside := np.isin(chosen, members)).any():
+                owed[inside.argmax()] = True
+            else:
+                added.append(members[0])
+        kept = owed | (np.cumsum(~owed) <= n - len(added) - owed.sum())
+        return self.rows[np.concatenate([np.array(added, np.int64), chosen[kept]])]
+
+    def _unreached_groups(self, n: int) -> list[Array]:
+        """The largest connected groups of unreached rows, each with its most central row first."""
+        if not len(lost := np.flatnonzero(self.unreached)):
+            return []
+        edges = list_matrix(self.lists.indices, (self.lists.indices >= 0).astype(np.float32), len(self.rows))
+        edges = edges[lost][:, lost]
+        edges.eliminate_zeros()
+        groups = connected_components(edges, directed=False)[1]
+        order = np.argsort(-edges.sum(axis=0), kind="stable")
+        sizes = np.bincount(groups)
+        # Islands of a few rows can be many, and must not use up the whole budget.
+        count = min(n, max(np.count_nonzero(10 * n * sizes >= len(self.rows)), -(-n // 4)))
+        return [lost[order[groups[order] == group]] for group in np.argsort(-sizes, kind="stable")[:count]]

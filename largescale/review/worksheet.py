@@ -1,0 +1,86 @@
+"""A short table of rows with a `label` column for someone to fill in."""
+
+import io
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from largescale.blocks import Array
+from largescale.errors import InputError
+from largescale.estimators.data import StoredIds
+from largescale.estimators.result_tables import Batch, with_ids
+from largescale.review.stored_tables import open_columns
+from largescale.storage.formats.location import Location
+from largescale.storage.labels import is_labelled
+from largescale.storage.tables import Path, check_destination, write_table
+
+SUFFIXES = (".csv", ".tsv", ".parquet")
+
+
+def _ids_of(ids: StoredIds, rows: Array) -> Array:
+    order, picked, seen = np.argsort(rows), [], 0
+    ascending = rows[order]
+    for batch in ids():
+        first, last = np.searchsorted(ascending, (seen, seen + len(batch)))
+        picked.append(batch[ascending[first:last] - seen])
+        seen += len(batch)
+    return np.concatenate(picked)[np.argsort(order)]
+
+
+def check_replaceable(path: Path, inputs: Sequence[Any] = ()) -> None:
+    """Refuse to write over anything but an empty file or a worksheet that nobody has filled in."""
+    check_destination(path, inputs=inputs, suffixes=SUFFIXES)
+    target = Location.of(path)
+    if not target.fs.exists(target.path) or not target.fs.size(target.path):
+        return
+    try:
+        columns, _ = open_columns(path, 0)
+        ours = {"row", "label", "predicted"} <= set(columns)
+        with target.reading():
+            filled = "label" in columns and any(is_labelled(batch).any() for batch in columns["label"]())
+    except InputError:
+        ours = filled = False
+    if filled or not ours:
+        problem = "holds labels that would be lost" if filled else "is not a table of suggestions"
+        raise InputError(f"{target} already exists and {problem}. Choose another path.")
+
+
+class Worksheet:
+    """As a sequence or an array it is the row numbers, best first. Index it with a name for that column."""
+
+    def __init__(self, columns: Batch, ids: StoredIds | None) -> None:
+        picked = None if ids is None else lambda: iter([_ids_of(ids, columns["row"])])
+        #: The table by column, as `pandas.DataFrame` takes it.
+        self.columns = next(with_ids([columns], ids and ids.name, picked if len(columns["row"]) else None))
+        self.rows = columns["row"]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.rows.tolist())
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.columns[key] if isinstance(key, str) else self.rows[key]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.rows, dtype)
+
+    def records(self) -> list[dict[str, Any]]:
+        """One dict of plain values for each row."""
+        lines = zip(*(values.tolist() for values in self.columns.values()), strict=True)
+        return [dict(zip(self.columns, line, strict=True)) for line in lines]
+
+    def write(self, path: Path) -> None:
+        """Save as .csv, .tsv or .parquet. A table that holds labels is never replaced."""
+        check_replaceable(path)
+        write_table(path, [self.columns], len(self))
+
+    def __repr__(self) -> str:
+        """The table as CSV."""
+        from largescale.storage.formats import writers  # Loads pyarrow.
+
+        text = io.BytesIO()
+        writers.write_delimited(text, writers.pieces([self.columns], len(self)), ",")
+        return text.getvalue().decode().removesuffix("\n")
