@@ -53,4 +53,4 @@ def lay_out(points: Array, seed: int) -> Array:
         speed = 0.8 * speed + force * (n / exaggeration * min(1, 4 * (1 - done / ROUNDS)))
         places += speed
     places -= (places.min(axis=0) + places.max(axis=0)) / 2
-    return 0.5 + places / (2 * np.abs(places).max())
+    return 0.5 + places / (2 * np.abs(places).max() or 1)
