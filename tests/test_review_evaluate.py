@@ -73,6 +73,12 @@ def test_numbers_match_their_text():
     assert ls.evaluate(fitted(["00", "01", "02", "03"]), TRUTH).accuracy == expected
 
 
+def test_an_accent_matches_in_either_encoding():
+    truth = np.array(["cafe\u0301", "b", "c", "d"])[TRUTH]
+    result = ls.evaluate(fitted(["caf\u00e9", "b", "c", "d"]), truth)
+    assert result.accuracy == ls.evaluate(fitted(), TRUTH).accuracy
+
+
 @pytest.mark.parametrize(
     ("truth", "cause"),
     [

@@ -74,11 +74,12 @@ def test_the_page_stands_alone(awkward):
 
 
 @pytest.mark.parametrize("name", ["LSR", "SSGLReLSR", "WFLR"])
-def test_other_models_with_two_classes(name, tmp_path):
-    model = getattr(ls, name)(n_jobs=1).fit(X, dict(enumerate(TRUTH[:30] == 0)))
+@pytest.mark.parametrize("y", [TRUTH == 0, TRUTH], ids=["two classes", "three"])
+def test_other_models(name, y, tmp_path):
+    model = getattr(ls, name)(n_jobs=1).fit(X, dict(enumerate(y[:30])))
     ls.report(model, tmp_path / "a.html")
     text = sections(tmp_path / "a.html")
-    assert "class probabilities" in text["map"]
+    assert "270 rows, placed by their class probabilities" in text["map"]
     assert "alpha" in text["choices"]
     assert ("uses no graph" in text["graph"]) == (name != "SSGLReLSR")
     assert "nan" not in (tmp_path / "a.html").read_text("utf-8")

@@ -10,8 +10,7 @@ from scipy import sparse
 from largescale.anchors import N_NEIGHBORS
 from largescale.blocks import Array, slices
 from largescale.numerics.neighbour_lists import Neighbours
-from largescale.review.run import sample_rows
-from largescale.storage.lazy import LazyArray
+from largescale.review.run import nearest_of, sample_rows
 from largescale.storage.store import Column
 
 MOST_PASSES = 10
@@ -45,7 +44,7 @@ def cell_lists(indices: Column, centres: Array, seed: int) -> Neighbours:
     """For each of `centres`, the others whose cells share most edges with its own. Holds 4 bytes a row."""
     cells, n = _grow(indices, centres), len(centres)
     counted = np.union1d(centres, sample_rows(len(cells), ROWS_PER_CELL * n, seed + 1))
-    lists = LazyArray(indices, convert=lambda chunk: chunk[:, :N_NEIGHBORS])
+    lists = nearest_of(indices)
     edges = sparse.csr_array((n, n), dtype=np.float32)
     for part in slices(len(counted), 1 << 16):
         targets = cells[lists[counted[part]]]

@@ -9,9 +9,9 @@ from largescale.review.layout import lay_out
 from largescale.review.run import Run, sample_rows
 from largescale.stages.labelling import GIVEN
 
-MAP_ROWS, MAP_LABELS, MAP_NAMES = 3000, 300, 20
-#: The map's side and margin, in its own units.
-SIDE, MARGIN = 1000, 40
+MAP_ROWS, MAP_LABELS, MAP_NAMES = 3000, 100, 20
+#: The map's measures, in its own units.
+SIDE, MARGIN, LETTER_WIDTH, LINE_HEIGHT = 1000, 40, 22, 40
 BINS = 20
 
 
@@ -21,6 +21,13 @@ class Confidence(NamedTuple):
     histogram: Array
     #: For each class, or NaN if it has no such row.
     means: Array
+
+
+class Caption(NamedTuple):
+    text: str
+    place: Array
+    #: Half its width and height.
+    reach: Array
 
 
 def confidence_of(run: Run) -> Confidence:
@@ -51,25 +58,45 @@ def _densest(places: Array) -> Array:
     return some[np.exp(-gaps / (SIDE / 15) ** 2).sum(axis=1).argmax()]
 
 
+def _placed(run: Run, seed: int) -> tuple[str, Array, Array, Array]:
+    """The kind of map, its rows, those of them to ring, and their places in the unit square."""
+    rows = sample_rows(run.n_rows, MAP_ROWS, seed)
+    if run.training.features is not None:
+        rows = np.union1d(rows, ringed := run.some_labelled(MAP_LABELS, seed))
+        return "features", rows, ringed, lay_out(run.points(rows, seed), seed)
+    # By probabilities, the labelled rows of a class all lie in one place, which says nothing.
+    if len(unlabelled := run.some_unlabelled(MAP_ROWS, seed)) > 1:
+        rows = unlabelled
+    if len(run.classes) > 2:
+        return "probabilities", rows, rows[:0], lay_out(run.points(rows, seed), seed)
+    heights = np.random.default_rng(seed).random(len(rows))
+    return "strip", rows, rows[:0], np.column_stack([run.probabilities(rows)[:, 1], heights])
+
+
+def _caption(name: str) -> str:
+    # Long names often differ only at their end.
+    return name if len(name) <= 16 else f"{name[:8]}…{name[-7:]}"
+
+
 def class_map(run: Run, seed: int) -> dict[str, Any]:
-    """A sample's dots by class, the dots of labelled rows, and where to write the largest classes' names."""
-    given = run.labels.rows[sample_rows(len(run.labels.rows), MAP_LABELS, seed)]
-    rows = np.union1d(sample_rows(run.n_rows, MAP_ROWS, seed), given)
-    places = MARGIN + (SIDE - 2 * MARGIN) * lay_out(run.points(rows, seed), seed).astype(np.float64)
-    codes, is_given, groups = run.codes[rows], np.isin(rows, given), list[dict[str, Any]]()
-    named: list[Array] = []
+    """A sample's dots by class, the dots of labelled rows, and captions for the largest classes."""
+    kind, rows, ringed, places = _placed(run, seed)
+    places = MARGIN + (SIDE - 2 * MARGIN) * places.astype(np.float64)
+    codes, is_ringed = run.codes[rows], np.isin(rows, ringed)
+    groups: list[dict[str, Any]] = []
+    captions: list[Caption] = []
     for rank, code in enumerate(by_size(run)):
         if not (members := codes == code).any():
             continue
-        group = {"name": run.classes[code], "rank": rank, "dots": _dots(places[members])}
-        groups.append(group | {"given": _dots(places[members & is_given])})
+        name, dots, rings = str(run.classes[code]), _dots(places[members]), _dots(places[members & is_ringed])
+        groups.append({"name": name, "rank": rank, "dots": dots, "given": rings})
         if rank < MAP_NAMES:
-            place = _densest(places[members]).clip(2 * MARGIN, SIDE - 2 * MARGIN).round()
-            room = 22 * min(len(str(group["name"])), 14) + 10, 40
-            if not any((np.abs(place - other) < room).all() for other in named):
-                named.append(place)
-                groups[-1]["place"] = place
-    return {"groups": groups, "n_rows": len(rows), "of_features": run.training.features is not None}
+            text = _caption(name)
+            reach = np.array([LETTER_WIDTH * len(text) + 10, LINE_HEIGHT]) / 2
+            place = _densest(places[members]).clip(reach + MARGIN / 2, SIDE - reach).round()
+            if not any((np.abs(place - other.place) < reach + other.reach).all() for other in captions):
+                captions.append(Caption(text, place, reach))
+    return {"kind": kind, "n_rows": len(rows), "groups": groups, "captions": captions}
 
 
 def curve(values: Array) -> str:

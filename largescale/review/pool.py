@@ -11,7 +11,7 @@ from largescale.blocks import Array
 from largescale.numerics.metrics import Metric
 from largescale.numerics.neighbour_lists import Neighbours
 from largescale.review.cells import cell_lists
-from largescale.review.run import Run, sample_rows
+from largescale.review.run import Run, nearest_of, sample_rows
 from largescale.stages.labelling import UNREACHED
 from largescale.stages.neighbours import NeighbourLists
 from largescale.storage.lazy import LazyArray
@@ -24,11 +24,7 @@ POOL_SCORES = 10_000_000
 def _among(lists: NeighbourLists, rows: Array, seed: int) -> Neighbours:
     if len(rows) < lists.indices.shape[0]:
         return cell_lists(lists.indices, rows, seed)
-    nearest = (
-        LazyArray(column, convert=lambda chunk: chunk[:, :N_NEIGHBORS])
-        for column in (lists.indices, lists.distances)
-    )
-    return Neighbours(*map(np.asarray, nearest))
+    return Neighbours(np.asarray(nearest_of(lists.indices)), np.asarray(nearest_of(lists.distances)))
 
 
 def _some_unreached(run: Run, size: int, seed: int) -> Array:
@@ -40,12 +36,6 @@ def _some_unreached(run: Run, size: int, seed: int) -> Array:
         found.append(rows[wanted[(wanted >= seen) & (wanted < seen + len(rows))] - seen])
         seen += len(rows)
     return np.concatenate(found)
-
-
-def _some_unlabelled(run: Run, size: int, seed: int) -> Array:
-    given = run.labels.rows
-    ranks = sample_rows(run.n_rows - len(given), size, seed)
-    return ranks + np.searchsorted(given - np.arange(len(given)), ranks, side="right")
 
 
 @dataclass(frozen=True)
@@ -66,8 +56,8 @@ class Pool:
     @classmethod
     def of_run(cls, run: Run, n: int, seed: int) -> "Pool":
         size = max(min(POOL_ROWS, POOL_SCORES // len(run.classes)), 2 * n)
-        given = run.labels.rows[sample_rows(len(run.labels.rows), size, seed)]
-        drawn = given, _some_unlabelled(run, size, seed), _some_unreached(run, size // 10, seed)
+        given = run.some_labelled(size, seed)
+        drawn = given, run.some_unlabelled(size, seed), _some_unreached(run, size // 10, seed)
         rows = np.unique(np.concatenate(drawn))
         if run.lists is not None and (len(rows) == run.n_rows or run.training.features is None):
             lists = _among(run.lists, rows, seed)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from largescale.anchors import N_NEIGHBORS
 from largescale.blocks import Array
 from largescale.errors import InputError
 from largescale.estimators.base import Model, Training
@@ -17,6 +18,7 @@ from largescale.stages.labelling import Labelling, Top
 from largescale.stages.neighbours import NeighbourLists
 from largescale.storage.labels import Labels
 from largescale.storage.lazy import LazyArray
+from largescale.storage.store import Column
 
 #: The most coordinates that rows are compared in.
 POINT_WIDTH = 48
@@ -32,6 +34,11 @@ def sample_rows(n_rows: int, size: int, seed: int) -> Array:
     if size >= n_rows:
         return np.arange(n_rows)
     return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
+
+
+def nearest_of(lists: Column) -> LazyArray:
+    """A column of neighbour lists, cut to the length that the default model uses."""
+    return LazyArray(lists, convert=lambda chunk: chunk[:, :N_NEIGHBORS])
 
 
 def _first_column(values: Array) -> Array:
@@ -72,7 +79,7 @@ class Run:
 
     @property
     def lists(self) -> NeighbourLists | None:
-        return self.training.graph and self.training.graph.lists
+        return None if self.training.graph is None else self.training.graph.lists
 
     @property
     def codes(self) -> LazyArray:
@@ -82,6 +89,14 @@ class Run:
     @property
     def confidence(self) -> LazyArray:
         return LazyArray(self.labelling.probabilities, convert=_first_column)
+
+    def some_labelled(self, size: int, seed: int) -> Array:
+        return self.labels.rows[sample_rows(len(self.labels.rows), size, seed)]
+
+    def some_unlabelled(self, size: int, seed: int) -> Array:
+        given = self.labels.rows
+        ranks = sample_rows(self.n_rows - len(given), size, seed)
+        return ranks + np.searchsorted(given - np.arange(len(given)), ranks, side="right")
 
     def probabilities(self, rows: Array) -> Array:
         """(len(rows), c) class probabilities."""

@@ -1,7 +1,6 @@
 """Cross-validation that holds out labelled rows alone."""
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -20,11 +19,13 @@ class SemiSupervisedKFold(BaseCrossValidator):
     """
 
     def __init__(self, n_splits: int = 5, *, shuffle: bool = False, random_state: Any = None) -> None:
-        if not isinstance(n_splits, Integral) or n_splits < 2:
+        if not isinstance(n_splits, int | np.integer) or n_splits < 2:
             raise InputError(f"n_splits must be a whole number of at least 2, not {n_splits!r}.")
         if random_state is not None and not shuffle:
             raise InputError("random_state has no effect without shuffle=True.")
-        self.n_splits, self.shuffle, self.random_state = n_splits, shuffle, random_state
+        self.n_splits: int = n_splits
+        self.shuffle: bool = shuffle
+        self.random_state: Any = random_state
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits

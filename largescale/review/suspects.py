@@ -5,11 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from largescale.anchors import N_NEIGHBORS
 from largescale.blocks import Array, slices
-from largescale.review.run import Run
+from largescale.review.run import Run, nearest_of
 from largescale.stages.neighbours import NeighbourLists
-from largescale.storage.lazy import LazyArray
 
 
 class Suspects(NamedTuple):
@@ -26,7 +24,7 @@ class Suspects(NamedTuple):
 def _neighbours_votes(run: Run, lists: NeighbourLists) -> tuple[Array, Array]:
     """The share of each labelled row's neighbours that ended in another class, and their commonest class."""
     labels, doubts, winners = run.labels, [], []
-    nearest = LazyArray(lists.indices, convert=lambda chunk: chunk[:, :N_NEIGHBORS])
+    nearest = nearest_of(lists.indices)
     for part in slices(len(labels.rows), 1 << 16):
         neighbours = nearest[labels.rows[part]]
         own = np.arange(len(neighbours))

@@ -57,6 +57,11 @@ def read_truth(run: Run, truth: Any, label_column: str | None) -> Iterator[Label
         yield Labels(whole.rows[part], whole.codes[part], whole.classes)
 
 
+def _composed(name: Any) -> str:
+    """A name as text, with one spelling for an accent: some systems save it as a separate character."""
+    return unicodedata.normalize("NFC", str(name))
+
+
 def _loosely(name: Any) -> Any:
     """What is left of a class name without its type, case and spaces."""
     if not isinstance(name, str):
@@ -75,12 +80,14 @@ class ClassMatcher:
         self.names: list[Any] = classes.tolist()
         self._positions = {name: position for position, name in enumerate(self.names)}
         self._alike = defaultdict(list)
-        for name in self.names:
+        for position, name in enumerate(self.names):
             self._alike[_loosely(name)].append(name)
+            if isinstance(name, str):
+                self._positions.setdefault(_composed(name), position)
 
     def position(self, name: Any) -> int:
         name = int(name) if isinstance(name, float) else name
-        for spelling in (name, str(name)):
+        for spelling in (name, _composed(name)):
             if spelling in self._positions:
                 return self._positions[spelling]
         if not (alike := self._alike[_loosely(name)]):
