@@ -128,7 +128,9 @@ def _choose_weighting(sample: Block, metric: str) -> ColumnScaling | TermWeights
     if d > NARROW:
         filled = np.count_nonzero(sample.data if sparse.issparse(sample) else sample)
         if 0 < filled < 0.1 * n * d:
-            return TermWeights.fit(sparse.csr_array(sample if sparse.issparse(sample) else sample.astype(np.float32)))
+            return TermWeights.fit(
+                sparse.csr_array(sample if sparse.issparse(sample) else sample.astype(np.float32))
+            )
     if metric == "cosine":
         return None
     return _table_scaling(dense(sample[: np.clip(2**21 // d, 256, 4096)]).astype(np.float64))

@@ -65,7 +65,7 @@ def consult(
     guess = soft_labels(2 * log_scores(first.x) + 8 * ridge_scores(features, given, features))
     projection = Moments.of(features, gram, guess).metric(gram)
     points = matmul(features, projection)
-    graph = Graph.of(0.5 * weights + edge_weights(points, search(points, seed)))
+    graph = Graph.of(0.5 * weights + edge_weights(search(points, seed), points))
 
     harmonic, second = graph.harmonic(targets, max_iter), graph.spread(targets, max_iter)
     spread, ridge = log_scores(second.x), 4 * ridge_scores(points, given, points)

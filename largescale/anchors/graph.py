@@ -55,33 +55,32 @@ def _overlaps(indices: Array, out: Array) -> None:
             out[row, slot] = count
 
 
-def edge_weights(points: Array, lists: Neighbours) -> sparse.csr_array:
+def edge_weights(lists: Neighbours, points: Array | None = None) -> sparse.csr_array:
     """Symmetric weights with a mean degree of 1.
 
-    An edge is strong when it is short, helps to rebuild its row and joins rows with the same neighbours.
-    Edges between classes tend to fail the last two tests.
+    An edge is strong when it is short, joins rows with the same neighbours and, where the `points` are at
+    hand, helps to rebuild its row. Edges between classes tend to fail the last two tests.
     """
-    indices = np.require(lists.indices, np.int32, "CW")
-    overlaps = np.empty(indices.shape, np.float32)
-    _overlaps(indices, overlaps)
-    rebuilding = reconstruction_weights(points.astype(np.float64), np.arange(len(points)), indices)[0]
-    weights = heat_weights(lists.distances) * (1 + overlaps) * (0.02 + np.minimum(rebuilding, 1))
-    weights *= len(points) / 2 / (weights.sum() or 1)
-    edges = list_matrix(indices, weights.astype(np.float32), len(points))
+    indices, n = np.require(lists.indices, np.int32, "CW"), len(lists.indices)
+    weights = np.empty(indices.shape, np.float32)
+    _overlaps(indices, weights)
+    weights += 1
+    weights *= heat_weights(lists.distances)
+    if points is not None:
+        rebuilding = reconstruction_weights(points.astype(np.float64), np.arange(n), indices)[0]
+        weights *= 0.02 + np.minimum(rebuilding, 1)
+    weights *= n / 2 / (weights.sum() or 1)
+    edges = list_matrix(indices, weights, n)
     return edges + edges.T
 
 
 @kernel
-def _product(
-    starts: Array, columns: Array, weights: Array, x: Array, own: Array, others: Array, out: Array
-) -> None:
-    """out = own·x + others·(matrix @ x) on a run of rows, given x's rows `own` already scaled."""
+def _add_product(starts: Array, columns: Array, weights: Array, x: Array, factors: Array, out: Array) -> None:
+    """out += factors·(matrix @ x), on the run of rows that `starts` describes."""
     for row in range(len(out)):
         total = out[row]
-        for j in range(len(total)):
-            total[j] = own[row, j]
         for entry in range(starts[row], starts[row + 1]):
-            weight, source = weights[entry] * others[row], x[columns[entry]]
+            weight, source = weights[entry] * factors[row], x[columns[entry]]
             for j in range(len(total)):
                 total[j] += weight * source[j]
 
@@ -102,11 +101,11 @@ class Graph:
 
     def _step(self, x: Array, factors: Array) -> Array:
         """x + factors·(matrix @ x), with one factor per row."""
-        out, matrix = np.empty_like(x), self.matrix
+        out, matrix = x.copy(), self.matrix
 
         def fill(part: slice) -> None:
             starts = matrix.indptr[part.start : part.stop + 1]
-            _product(starts, matrix.indices, matrix.data, x, x[part], factors[part], out[part])
+            _add_product(starts, matrix.indices, matrix.data, x, factors[part], out[part])
 
         parallel_map(fill, slices(len(x), 32768))
         return out

@@ -31,7 +31,7 @@ class Problem:
 
     @classmethod
     def of(cls, features: Array, lists: Neighbours, given: Given) -> "Problem":
-        return cls(features, edge_weights(features[:, :SEARCH_WIDTH], lists), given)
+        return cls(features, edge_weights(lists, features[:, :SEARCH_WIDTH]), given)
 
     @property
     def unlabelled(self) -> Array:
