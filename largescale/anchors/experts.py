@@ -80,10 +80,11 @@ def consult(
     chance = float(shares @ shares)
     cohesion = (np.vdot(clusters, graph.smooth(clusters, 2)) / len(points) - chance) / max(1 - chance, 1e-6)
 
-    guess, inner = soft_labels(2 * (spread + ridge)), cross(points, points)
-    quadratic = self_train(lambda soft: 0.3 * quadratic_scores(points, inner, soft), spread + ridge, guess, 3)
+    better, inner = soft_labels(2 * (spread + ridge)), cross(points, points)
+    quadratic = self_train(lambda soft: 0.3 * quadratic_scores(points, inner, soft), spread + ridge, better, 3)
     evidence[3] = ratios(balanced(quadratic, shares))
-    linear = self_train(lambda soft: linear_scores(features, gram, soft), 0, guess, 15)
+    # In noisy data the learned metric hardens the first guess's mistakes, so that guess has a say too.
+    linear = self_train(lambda soft: linear_scores(features, gram, soft), 0, (guess + better) / 2, 25)
     evidence[4] = ratios(balanced(0.5 * linear, shares))
 
     solutions = first, harmonic, second
@@ -94,4 +95,4 @@ def consult(
 def usual_weights(cohesion: float) -> Array:
     """The experts' weights before any label is checked: the graph counts when its clusters hold together."""
     trust = np.clip((cohesion - 0.6) / 0.3, 0, 1)
-    return trust * np.array([0.4, 0.7, 0.2, 0.2, 0.1]) + (1 - trust) * np.array([0.1, 0.1, 0.5, 0.3, 0.5])
+    return trust * np.array([0.4, 0.7, 0.2, 0.2, 0.1]) + (1 - trust) * np.array([0.05, 0.1, 0.3, 0.15, 0.8])

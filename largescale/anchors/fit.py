@@ -92,7 +92,7 @@ def fit_anchors(
 
 
 def _doubts(scores: Array, held: Given) -> tuple[Array, Array]:
-    """The chance that each held-out label is wrong if one in twenty is, and the class that is most probable."""
+    """The chance that each held-out label is wrong if one in twenty is, and the likeliest class."""
     probabilities = softmax(scores + np.log(held.shares))
     by_mistake = 0.05 / held.n_classes
     own = probabilities[np.arange(len(scores)), held.labels]

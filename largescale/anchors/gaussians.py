@@ -37,7 +37,7 @@ class Moments:
         return weights.astype(np.float32), (-0.5 * (self.means.T * weights).sum(axis=0)).astype(np.float32)
 
     def metric(self, gram: Array) -> Array:
-        """A projection that shrinks the directions in which classes vary, and stretches those that part them."""
+        """A projection that shrinks the directions within classes, and keeps those between them."""
         variances, axes = np.linalg.eigh(self.shrunk(0.3))
         whitening = axes / np.sqrt(variances)
         spreads, axes = np.linalg.eigh(whitening.T @ gram @ whitening)

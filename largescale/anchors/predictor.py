@@ -36,7 +36,7 @@ class Predictor:
 
     @classmethod
     def build(cls, features: Array, projection: Array, probabilities: Array, seed: int) -> "Predictor":
-        """Imitate the anchors' `probabilities`: the blend is fitted on anchors that may not vote themselves."""
+        """Imitate the anchors' `probabilities`: the blend is fitted on anchors without their own vote."""
         n, c = probabilities.shape
         kept = min(c, KEPT_CLASSES)
         top = map_rows(lambda p: np.argpartition(p, c - kept)[:, c - kept :].astype(np.int32), probabilities)
