@@ -203,3 +203,11 @@ def test_regressor_from_files_in_blocks(monkeypatch, tmp_path):
 def test_regressor_warns_when_it_runs_out_of_rounds():
     with pytest.warns(ConvergenceWarning):
         ls.KLRegressor(tol=1e-12, max_iter=1).fit(*outliers()[:2])
+
+
+def test_gamma_widens_where_classes_differ_in_few_features():
+    X, y = load_digits(return_X_y=True)
+    weighted, plain = (
+        model.fit(X[:600], y[:600]).score(X[1500:], y[1500:]) for model in (ls.WGLR(), ls.GLR())
+    )
+    assert weighted > plain - 0.06

@@ -9,6 +9,9 @@ from largescale.numerics.kl_descent import Descent, descend, improve, ridge
 from largescale.numerics.kl_dictionary import Basis, Dictionary
 from largescale.numerics.kl_search import Tuning, search
 
+#: The class fits' γ, over the median square residual of the best class.
+CLASS_WIDTH = 0.7
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -53,7 +56,7 @@ def class_fit(dictionary: Dictionary, tuning: Tuning, queries: Array, guide: Fit
         descents = (_unweighted(part, queries, alpha) for part in dictionary.parts)
     else:
         starts, median = _class_starts(dictionary, queries, guide, alpha)
-        gamma = np.maximum(median, guide.gamma) if tuning.gamma is None else guide.gamma
+        gamma = CLASS_WIDTH * np.maximum(median, guide.gamma) if tuning.gamma is None else guide.gamma
         descents = (
             _weighted(part, tuning, queries, start, alpha, gamma)
             for part, start in zip(dictionary.parts, starts, strict=True)

@@ -6,18 +6,20 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
-from largescale.blocks import Array, Block
+from largescale.blocks import Array
 from largescale.numerics.kl_classifier import ResidualClassifier, fuse
 from largescale.numerics.kl_dictionary import build_dictionary
 from largescale.numerics.kl_representatives import shuffled_classes
 from largescale.numerics.kl_search import Tuning
 
 MOST_HELD_OUT = 128
-FLOORS = (0.5, 4.0, 16.0, 64.0)
+WIDER_FLOORS = (4.0, 12.0, 36.0)
 #: The accuracy that weights may cost on clean rows, against plain ridge regression, before γ is widened.
 TOLERATED_LOSS = 0.04
 #: Held-out rows are clean and queries may not be, so they never switch either fit off.
-FUSIONS = np.linspace(0.3, 0.7, 5)
+FUSIONS = np.arange(3, 15) / 20
+#: The weight that weak evidence leaves. Class fits suffer more from occlusion, so they get less.
+USUAL_FUSION = 0.35
 SHARPNESSES = np.geomspace(0.1, 300, 50)
 
 
@@ -41,7 +43,7 @@ def fit_classifier(
     """
     dtype = working_dtype(kept.rows.shape, tuning)
     dictionary = build_dictionary(*kept, prior, dtype)
-    model = ResidualClassifier(dictionary, tuning, 0.5 if fusion is None else fusion)
+    model = ResidualClassifier(dictionary, tuning, USUAL_FUSION if fusion is None else fusion)
     if not len(held.codes):
         return model, _progress(model, kept.rows)
     tuning, evidence = _choose_floor(model, *held)
@@ -71,26 +73,36 @@ def held_out(codes: Array, rng: np.random.Generator) -> Array:
     return np.sort(rng.permutation(spare)[:MOST_HELD_OUT])
 
 
-def _choose_floor(trial: ResidualClassifier, rows: Block, codes: Array) -> tuple[Tuning, Array]:
-    """The narrowest γ that clean rows can bear, and the evidence that it gives.
+def _choose_floor(trial: ResidualClassifier, rows: Array, codes: Array) -> tuple[Tuning, Array]:
+    """The floor of the automatic γ, and the evidence that it gives on the rows.
 
-    Where classes differ in a minority of features, as digits do, a narrow γ takes those features for damage.
+    The narrowest is kept if clean rows can bear it. Where classes differ in a minority of features, as digits
+    do, it takes those features for damage; then the best on clean and on corrupted rows together is taken.
     """
-    if trial.tuning.gamma is None:
 
-        def n_right(evidence: Array) -> int:
-            return int(np.sum(evidence[:, 0].argmax(axis=1) == codes))
+    def global_evidence(tuning: Tuning, queries: Array) -> Array:
+        return ResidualClassifier(trial.dictionary, tuning).evidence(queries)
 
-        plain = ResidualClassifier(trial.dictionary, replace(trial.tuning, gamma=np.inf))
-        needed = n_right(plain.evidence(rows)) - max(3, TOLERATED_LOSS * len(codes))
-        for floor in FLOORS:
-            trial = replace(trial, tuning=replace(trial.tuning, floor=floor))
-            evidence = replace(trial, fusion=0.0).evidence(rows)
-            if n_right(evidence) >= needed:
-                break
-        if not trial.fusion:
-            return trial.tuning, evidence
-    return trial.tuning, trial.evidence(rows)
+    def n_right(evidence: Array) -> int:
+        return int(np.sum(evidence[:, 0].argmax(axis=1) == codes))
+
+    tuning = trial.tuning
+    if tuning.gamma is None:
+        evidence = global_evidence(tuning, rows)
+        plain = global_evidence(replace(tuning, gamma=np.inf), rows)
+        if n_right(evidence) < n_right(plain) - max(3, TOLERATED_LOSS * len(codes)):
+            both = rows, _corrupted(rows, trial.dictionary.prior > 0)
+            wider = (replace(tuning, floor=floor) for floor in WIDER_FLOORS)
+            tuning = max(wider, key=lambda each: sum(n_right(global_evidence(each, some)) for some in both))
+        elif not trial.fusion:
+            return tuning, evidence
+    return tuning, replace(trial, tuning=tuning).evidence(rows)
+
+
+def _corrupted(rows: Array, unmasked: Array) -> Array:
+    """A third of the values replaced by uniform noise over the rows' range."""
+    rng, values = np.random.default_rng(0), rows[:, unmasked]
+    return np.where(rng.random(rows.shape) < 1 / 3, rng.uniform(values.min(), values.max(), rows.shape), rows)
 
 
 def _calibrate(evidence: Array, codes: Array, fusions: Array) -> tuple[float, float]:
@@ -102,7 +114,6 @@ def _calibrate(evidence: Array, codes: Array, fusions: Array) -> tuple[float, fl
     for i, fusion in enumerate(fusions):
         fused = np.maximum(fuse(evidence, fusion), -30)
         likelihood[i] = [np.vdot(targets, log_softmax(s * fused, axis=1)) for s in SHARPNESSES]
-    # Weak evidence leaves the weight at the middle of its range.
-    likelihood -= 50 * np.square(fusions - fusions.mean())[:, None]
+    likelihood -= 50 * np.square(fusions - USUAL_FUSION)[:, None]
     best = np.unravel_index(likelihood.argmax(), likelihood.shape)
     return float(fusions[best[0]]), float(SHARPNESSES[best[1]])
