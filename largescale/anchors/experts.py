@@ -81,7 +81,9 @@ def consult(
     cohesion = (np.vdot(clusters, graph.smooth(clusters, 2)) / len(points) - chance) / max(1 - chance, 1e-6)
 
     better, inner = soft_labels(2 * (spread + ridge)), cross(points, points)
-    quadratic = self_train(lambda soft: 0.3 * quadratic_scores(points, inner, soft), spread + ridge, better, 3)
+    quadratic = self_train(
+        lambda soft: 0.3 * quadratic_scores(points, inner, soft), spread + ridge, better, 3
+    )
     evidence[3] = ratios(balanced(quadratic, shares))
     # In noisy data the learned metric hardens the first guess's mistakes, so that guess has a say too.
     linear = self_train(lambda soft: linear_scores(features, gram, soft), 0, (guess + better) / 2, 25)

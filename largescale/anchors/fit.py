@@ -55,7 +55,7 @@ def fit_anchors(
     max_iter = MAX_ITER if max_iter is None else max_iter
     order = np.random.default_rng(seed).permutation(len(labels))
     given = Given(np.asarray(labelled_rows, np.int64)[order], np.asarray(labels, np.int64)[order], n_classes)
-    whole = Problem.of(np.require(features, np.float32, "CW"), Neighbours(indices, distances), given)
+    whole = Problem.of(np.require(features, np.float32, ["C", "W"]), Neighbours(indices, distances), given)
     rehearsal = rehearse(whole, class_prior, max_iter, seed)
     held, shares = given.only(rehearsal.checked), rehearsal.shares
 

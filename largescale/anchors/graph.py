@@ -61,7 +61,7 @@ def edge_weights(lists: Neighbours, points: Array | None = None) -> sparse.csr_a
     An edge is strong when it is short, joins rows with the same neighbours and, where the `points` are at
     hand, helps to rebuild its row. Edges between classes tend to fail the last two tests.
     """
-    indices, n = np.require(lists.indices, np.int32, "CW"), len(lists.indices)
+    indices, n = np.require(lists.indices, np.int32, ["C", "W"]), len(lists.indices)
     weights = np.empty(indices.shape, np.float32)
     _overlaps(indices, weights)
     weights += 1
@@ -126,7 +126,7 @@ class Graph:
 
     def harmonic(self, targets: Array, max_iter: int) -> Solution:
         """For each unlabelled row, the chance that a long walk from it meets each class's labels first."""
-        free = (~targets.any(axis=1)).astype(np.float32)
+        free = np.asarray(~targets.any(axis=1), np.float32)
         sources = targets * self.root_degrees
         return self._solve(self._step(sources, free) - sources, 0.999 * free, max_iter)
 

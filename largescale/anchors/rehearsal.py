@@ -17,8 +17,9 @@ from largescale.blocks import Array
 from largescale.numerics.neighbour_lists import Neighbours
 from largescale.numerics.threads import parallel_map
 
-#: A rehearsal runs on the labelled rows and about this many others.
+#: A rehearsal runs on the labelled rows and about this many others, or as many as have this many scores.
 REHEARSAL_ROWS = 10_000
+REHEARSAL_SCORES = 2_000_000
 #: Each fold reports the scores of this many unlabelled rows, to estimate class shares from.
 WITNESSES = 750
 
@@ -39,12 +40,10 @@ class Problem:
 
     def thinned(self, rng: np.random.Generator, seed: int) -> "Problem":
         """The same labels among fewer unlabelled rows, when that saves much."""
-        given = self.given
-        if len(self.features) <= 1.5 * (REHEARSAL_ROWS + len(given.rows)):
+        given, n_others = self.given, min(REHEARSAL_ROWS, REHEARSAL_SCORES // self.given.n_classes)
+        if len(self.features) <= 1.5 * (n_others + len(given.rows)):
             return self
-        features = self.features[
-            np.r_[given.rows, rng.choice(self.unlabelled, REHEARSAL_ROWS, replace=False)]
-        ]
+        features = self.features[np.r_[given.rows, rng.choice(self.unlabelled, n_others, replace=False)]]
         given = Given(np.arange(len(given.rows)), given.labels, given.n_classes)
         return Problem.of(features, search(features[:, :SEARCH_WIDTH], seed), given)
 

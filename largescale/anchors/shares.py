@@ -23,7 +23,7 @@ def _subtract_largest(scores: Array, out: Array) -> None:
 
 def _odds(scores: Array) -> Array:
     odds = np.empty(scores.shape, np.float32)
-    _subtract_largest(np.require(scores, np.float32, "CW"), odds)
+    _subtract_largest(np.require(scores, np.float32, ["C", "W"]), odds)
     return np.exp(odds, out=odds)
 
 
