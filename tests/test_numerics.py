@@ -8,11 +8,13 @@ from scipy.spatial.distance import cdist
 
 from largescale.numerics import retarget
 from largescale.numerics.cg import conjugate_gradients
+from largescale.numerics.graph_product import graph_product
 from largescale.numerics.laplacian import quadratic_form
 from largescale.numerics.moments import Moments, narrowest_dtype
 from largescale.numerics.nnls import reconstruction_weights
 from largescale.numerics.nystrom import Nystrom
 from largescale.numerics.partition import Partition
+from largescale.numerics.renumber import renumbered
 from largescale.numerics.representation import Costs, represent_exactly
 
 seeds = st.integers(0, 10_000)
@@ -122,7 +124,23 @@ def test_nystrom_features_reproduce_the_kernel_on_their_landmarks():
 def test_no_patch_outgrows_its_bound_even_with_a_crowd_of_duplicates(crowd):
     rows = np.random.default_rng(0).standard_t(3, size=(30_000, 5))
     rows[:crowd] = 1
-    partition = Partition.fit(rows[::3], (rows[-500:], rows[-500:] + 0.1), len(rows), 2000, 12, 0)
+    partition = Partition.fit(rows[::3], (rows[-500:], rows[-500:] + 0.1), 0.97, len(rows), 2000, 12, 0)
     homes, positions, patches = partition.assign(rows, np.arange(len(rows)))
     assert np.bincount(patches).max() <= 2000
     assert set(zip(range(len(rows)), homes, strict=True)) <= set(zip(positions, patches, strict=True))
+
+
+@given(st.lists(st.integers(0, 300), min_size=1))
+def test_renumbering_matches_unique(values):
+    expected = np.unique(values, return_inverse=True)
+    for found, wanted in zip(renumbered(np.array(values, np.int32), 301), expected, strict=True):
+        np.testing.assert_array_equal(found, wanted)
+
+
+@given(seeds, st.integers(1, 40))
+def test_the_graph_product_matches_a_dense_one(seed, width):
+    matrix, x = (
+        sparse.random_array((30, 25), density=0.1, rng=seed, format="csr"),
+        np.random.default_rng(seed).random((25, width)),
+    )
+    np.testing.assert_allclose(graph_product(matrix, x), matrix.toarray() @ x, rtol=1e-5)

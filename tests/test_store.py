@@ -22,7 +22,7 @@ from largescale.storage.store import FileStore, MemoryStore
 
 
 def round_trip(value):
-    return records.decode(b"".join(records.encode(value)), None)
+    return records.decode(b"".join(records.encode(value)))
 
 
 @given(

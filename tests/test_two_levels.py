@@ -29,7 +29,7 @@ def test_a_tight_limit_gives_the_same_labels(tmp_path, small_blocks):
     limit = model.plan(tmp_path / "rows.npy", y).memory + 1000
     assert model.set_params(memory_limit=limit).plan(tmp_path / "rows.npy", y).disk > 0
     np.testing.assert_array_equal(model.fit(tmp_path / "rows.npy", y).label_distributions_, roomy)
-    with pytest.raises(ls.ResourceError, match="needs .* the limit is"):
+    with pytest.raises(ls.ResourceError, match=r"needs .* the limit is"):
         model.set_params(memory_limit=limit - 2000).fit(tmp_path / "rows.npy", y)
 
 

@@ -21,6 +21,7 @@ from largescale.storage.tables import check_apart
     "--metric", default="euclidean", show_default=True, help="euclidean, cosine or another of pynndescent's."
 )
 @click.option("--engine", type=click.Choice(ENGINES), default="auto", show_default=True)
+@click.option("--recall", type=float, metavar="SHARE", help="The share of true neighbours to aim for.")
 @click.option("--patch-rows", type=click.IntRange(min=1), metavar="N", help="The most rows searched at once.")
 @click.option("--dry-run", is_flag=True, help="State the memory and disk needed, and stop.")
 @data_options
@@ -31,6 +32,7 @@ def command(
     n_neighbors: int,
     metric: str,
     engine: str,
+    recall: float | None,
     patch_rows: int | None,
     dry_run: bool,
     key: str | None,
@@ -45,7 +47,9 @@ def command(
     with common.running() as running:
         running["work_dir"] = common.work_dir or out
         if dry_run:
-            plan = plan_graph(X, Search(n_neighbors, Metric(metric), engine, patch_rows), **running)
+            plan = plan_graph(
+                X, Search(n_neighbors, Metric(metric), engine, patch_rows, recall=recall), **running
+            )
         else:
             with runs.destination(out, "graph", partial(watcher().note, "Waiting for another job.")) as held:
                 graph = knn_graph(
@@ -53,6 +57,7 @@ def command(
                     n_neighbors,
                     metric,
                     engine=engine,
+                    recall=recall,
                     patch_rows=patch_rows,
                     random_state=common.seed,
                     **running,

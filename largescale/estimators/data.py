@@ -98,7 +98,7 @@ class StoredIds:
     batches: list[Column]
 
     def __call__(self) -> Iterator[Array]:
-        return (records.decode(memoryview(column[0]), None) for column in self.batches)  # type: ignore[arg-type]
+        return (records.decode(memoryview(column[0])) for column in self.batches)
 
 
 def store_ids(job: Job, data: Data) -> StoredIds | None:

@@ -162,6 +162,7 @@ def knn_graph(
     *,
     metric_params: dict[str, Any] | None = None,
     engine: str = "auto",
+    recall: float | None = None,
     patch_rows: int | None = None,
     memory_limit: str | int | None = None,
     work_dir: runs.Location | None = None,
@@ -169,10 +170,13 @@ def knn_graph(
     random_state: Any = 0,
     verbose: bool = False,
 ) -> Graph:
-    """Find each row's `n_neighbors` nearest other rows, approximately, and measure the recall."""
+    """Find each row's `n_neighbors` nearest other rows, approximately, and measure the recall.
+
+    `recall` is the share of true neighbours to aim for: by default 0.98 in one patch and 0.94 across several.
+    """
     given = open_data(X)
     search = Search(
-        n_neighbors, Metric(metric, metric_params or {}), engine, patch_rows, seed_of(random_state)
+        n_neighbors, Metric(metric, metric_params or {}), engine, patch_rows, seed_of(random_state), recall
     )
     with running(memory_limit, work_dir, n_jobs, verbose, given) as job:
         data, _ = _planned(job, given, search)

@@ -151,7 +151,7 @@ class SSGReLSR(GraphModel):
 
     def __init__(
         self,
-        alpha: float = 0.1,
+        alpha: float = 0.3,
         *,
         graph: Any = "knn",
         graph_weight: float | str = "auto",
@@ -251,7 +251,7 @@ class SSGLReLSR(GraphModel):
 
     def __init__(
         self,
-        alpha: float = 0.1,
+        alpha: float = 0.3,
         *,
         graph: Any = None,
         graph_weight: float | str = "auto",

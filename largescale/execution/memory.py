@@ -15,7 +15,7 @@ from dask.utils import parse_bytes
 from largescale.errors import InputError
 
 #: What a process holds before any data: the interpreter, the libraries and compiled code.
-PROCESS_BYTES = 330_000_000
+PROCESS_BYTES = 400_000_000
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 

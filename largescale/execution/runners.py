@@ -23,6 +23,8 @@ from largescale.version import __version__
 Task = Callable[[], None]
 #: Tasks that need less than this leave too little behind to be worth handing back.
 LARGE_TASK = 50_000_000
+#: Nor is it worth it with this much to spend.
+ROOMY = 8e9
 #: dask pauses a worker at this share of its memory limit.
 WORKER_SHARE = 0.8
 
@@ -66,7 +68,7 @@ class LocalRunner(Runner):
         width = 1 if self.get is dask.local.get_sync else max(min(self.threads, len(tasks), room), 1)
         # With few tasks, each may use every core, so that none idles while the last ones end.
         threads = self.threads if len(tasks) < 4 * width else -(-self.threads // width)
-        trim = need > LARGE_TASK and 4 * width * need > budget
+        trim = need > LARGE_TASK and budget < ROOMY
         name = uuid.uuid4().hex
         graph = {(name, i): (partial(_perform, task, threads, trim),) for i, task in enumerate(tasks)}
         callbacks = [(None, None, None, lambda key, *_: done(key[1]), None)]
@@ -124,7 +126,8 @@ class ClusterRunner(Runner):
             return import_module("largescale").__version__, visible
 
         try:
-            answers = self.client.run(probe)
+            # A worker that dies just now gives no answer, and takes no part.
+            answers = self.client.run(probe, on_error="ignore")
         finally:
             store.remove(folder)
         for worker, (version, visible) in answers.items():

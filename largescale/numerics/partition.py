@@ -16,7 +16,6 @@ from largescale.numerics.scaling import Scaling, power_of_two_scaling
 from largescale.numerics.threads import map_rows
 
 MOST_COPIES = 4
-SHARED_PAIRS = 0.97
 SKETCH_WIDTH = 96
 HASHED_WIDTH = 8192
 #: Patches are planned this full, which leaves room for the error of the sample.
@@ -76,8 +75,8 @@ def _nearest_cells(points: Array, centres: Array) -> tuple[Array, Array]:
     return found[:, 0].astype(np.int64), found[:, 1] / found[:, 1, :1]
 
 
-def _reach(centres: Array, first: Array, second: Array) -> float:
-    """The least ratio of square distances at which enough of these pairs share a cell."""
+def _reach(centres: Array, first: Array, second: Array, shared: float) -> float:
+    """The least ratio of square distances at which a share of these pairs have a cell in common."""
     (cells, ratios), (other_cells, other_ratios) = (
         _nearest_cells(first, centres),
         _nearest_cells(second, centres),
@@ -85,7 +84,7 @@ def _reach(centres: Array, first: Array, second: Array) -> float:
     both = np.maximum(ratios[:, :, None], other_ratios[:, None, :])
     needed = np.where(cells[:, :, None] == other_cells[:, None, :], both, np.inf).min(axis=(1, 2))
     # Where even every copy leaves pairs apart, the last few copies would cost far more than they find.
-    share = min(SHARED_PAIRS, np.isfinite(needed).mean() - 0.005)
+    share = min(shared, np.isfinite(needed).mean() - 0.005)
     return max(float(np.quantile(needed, max(share, 0), method="lower")), 1.02) if share > 0 else 1.02
 
 
@@ -103,15 +102,22 @@ class Partition:
 
     @classmethod
     def fit(
-        cls, sample: Block, pairs: tuple[Block, Block], n_rows: int, patch_rows: int, least: int, seed: int
+        cls,
+        sample: Block,
+        pairs: tuple[Block, Block],
+        shared: float,
+        n_rows: int,
+        patch_rows: int,
+        least: int,
+        seed: int,
     ) -> "Partition":
-        """Plan patches of `least` to `patch_rows` rows. `pairs` are some rows and their neighbours."""
+        """Plan patches of `least` to `patch_rows` rows. A share `shared` of `pairs` should meet in one."""
         sketch, rng = Sketch.fit(sample, seed), np.random.default_rng(seed)
         points, ends = sketch(sample), (sketch(pairs[0]), sketch(pairs[1]))
         capacity = FILL * patch_rows * len(points) / n_rows
 
         def loads(centres: Array) -> tuple[float, Array]:
-            reach = _reach(centres, *ends)
+            reach = _reach(centres, *ends, shared)
             cells, ratios = _nearest_cells(points, centres)
             return reach, np.bincount(cells[ratios <= reach], minlength=len(centres))
 

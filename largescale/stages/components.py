@@ -33,7 +33,7 @@ def _components(matrix: Block) -> tuple[int, Array]:
 def find_reach(stage: Stage, tiles: Tiles, weigh: Callable[[Array], Array] | None, labelled: Array) -> Reach:
     """Follow the edges, in both directions, that `weigh` gives a weight; with None, all of them."""
     title, found = "Following the graph", tiles.homeward(stage)
-    counts = list(tiles.map(stage, title, _parts, weigh, found, tiles.block_rows, per_row=40 * tiles.degree))
+    counts = list(tiles.map(stage, title, _parts, weigh, found, tiles.block_rows, per_row=60, per_edge=32))
     found.deliver(stage)
     firsts = np.r_[0, np.cumsum(counts)]
     parts = stage.results()

@@ -21,10 +21,11 @@ from largescale.stages.tiles import Edges, Tile, cut_into_tiles, cutting_bytes, 
 from largescale.storage.labels import Labels
 from largescale.storage.store import Column
 
-#: By default the graph's edges weigh this much in all, for each labelled row.
-EDGE_WEIGHT_PER_LABEL = 1.0
+#: By default a graph's edges weigh this much in all, for each labelled row. A learned graph can weigh more,
+#: because it drops the edges that cross between classes.
+FIXED_WEIGHT, LEARNED_WEIGHT = 0.1, 0.5
 #: By default the reconstruction term weighs this many times the graph term.
-RECONSTRUCTION_RATIO = 1.0
+RECONSTRUCTION_RATIO = 0.3
 #: The tolerance of the W step inside a round of SSGLReLSR, as a share of the rounds' own.
 INNER_TOLERANCE = 0.1
 
@@ -113,7 +114,7 @@ class GraphRegression:
         def solve(part: Stage) -> tuple[GraphFit, int]:
             term = self._term(part, "Building the Laplacian", function, *arguments)
             weight = (
-                EDGE_WEIGHT_PER_LABEL * self.n_labelled / (term.total_weight or 1)
+                FIXED_WEIGHT * self.n_labelled / (term.total_weight or 1)
                 if graph_weight is None
                 else graph_weight
             )
@@ -145,11 +146,7 @@ class GraphRegression:
         """Alternate S and W steps, from the model that has no graph."""
         model, stage = self.model, self.stage
         # The weights that rebuild a row add up to about 1.
-        g = (
-            EDGE_WEIGHT_PER_LABEL * self.n_labelled / self.data.shape[0]
-            if graph_weight is None
-            else graph_weight
-        )
+        g = LEARNED_WEIGHT * self.n_labelled / self.data.shape[0] if graph_weight is None else graph_weight
         r = (RECONSTRUCTION_RATIO * g or 1.0) if reconstruction_weight is None else reconstruction_weight
         tol = INNER_TOLERANCE * model.tol
         fit, objective, earlier = self.problem.solve(None, None, tol, 200), list[float](), None

@@ -20,8 +20,8 @@ from largescale.storage.store import Column
 
 #: Rows whose true neighbours are found by exact search, to measure recall and to set the patches' overlap.
 TRIAL_ROWS = 128
-#: What one patch aims to find. Overlapping patches find what the others miss, so each may try less.
-RECALL_ALONE, RECALL_SHARED = 0.98, 0.95
+#: The default shares of true neighbours to aim for, in one patch and across several.
+RECALL_ALONE, RECALL_ACROSS = 0.98, 0.94
 SAMPLE_PER_PATCH = 600
 
 
@@ -32,6 +32,11 @@ class Search:
     engine: str = "auto"
     patch_rows: int | None = None
     seed: int = 0
+    recall: float | None = None
+
+    def misses(self, n_patches: int) -> float:
+        """The share of true neighbours that may be missed."""
+        return 1 - (self.recall or (RECALL_ALONE if n_patches == 1 else RECALL_ACROSS))
 
     def patch_size(self, data: Dataset) -> int:
         if self.patch_rows is not None:
@@ -48,6 +53,8 @@ class Search:
             )
         if m > self.patch_size(data) < 10 * (k + 1):
             raise InputError(f"patch_rows must be at least {10 * (k + 1)} for {k} neighbours.")
+        if self.recall is not None and not 0.5 <= self.recall <= 1:
+            raise InputError(f"The recall to aim for must be from 0.5 to 1, not {self.recall}.")
         self.metric.check(self.engine, data.sparse)
 
     def patch_bytes(self, data: Dataset) -> float:
@@ -73,10 +80,12 @@ class Search:
         return Needs(task=task, stored=m * (copies * lists + max(copies * data.row_bytes, lists)))
 
     def block_bytes(self, data: Dataset) -> float:
+        """The peak of sending a block to its patches, or of merging its lists."""
         copies = 1 if data.shape[0] <= self.patch_size(data) else MOST_COPIES
-        return data.pass_bytes(
-            max(copies * (data.row_bytes + 60) + 400, (1 + 2 * copies) * 8 * self.n_neighbors)
-        )
+        sending = copies * (data.row_bytes + 50) + 4 * min(data.shape[1], 144) + 80
+        sending += 4 * data.width * (self.metric.name != "euclidean")
+        merging = (1 + 2 * copies) * 8 * self.n_neighbors
+        return max(data.pass_bytes(sending), min(data.block_rows, data.shape[0]) * merging)
 
 
 @dataclass(frozen=True)
@@ -176,7 +185,8 @@ def _plan(taken: Results, places: list[Array], search: Search, n_rows: int) -> P
     rows = search.metric.points(joined(taken))
     sample, *pairs = (rows[group] for group in places)
     assert search.patch_rows is not None
-    return Partition.fit(sample, tuple(pairs), n_rows, search.patch_rows, search.n_neighbors + 2, search.seed)
+    sizes = n_rows, search.patch_rows, search.n_neighbors + 2
+    return Partition.fit(sample, tuple(pairs), 1 - search.misses(2) / 2, *sizes, search.seed)
 
 
 def _scatter(
@@ -198,7 +208,8 @@ def _scatter(
 
 def _search(patch: int, rows: Regroup, lists: Regroup, search: Search, block_rows: int) -> None:
     ids, points = rows.receive(patch)
-    k, recall = search.n_neighbors, RECALL_ALONE if rows.n_keys == 1 else RECALL_SHARED
+    # Patches that overlap find some of what each other misses, which pays for the pairs that share none.
+    k, recall = search.n_neighbors, 1 - search.misses(rows.n_keys) * (1 if rows.n_keys == 1 else 0.8)
     found = (
         search.metric.search(points, k, search.engine, search.seed + patch, recall) if len(ids) > k else None
     )

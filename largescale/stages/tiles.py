@@ -14,6 +14,7 @@ from scipy import sparse
 from largescale.blocks import Array, Block
 from largescale.execution.job import Results, Stage
 from largescale.execution.regroup import Regroup
+from largescale.numerics.renumber import renumbered
 from largescale.stages.dataset import Dataset
 
 #: A tile, halo included, has at most this many times a patch's rows, unless one row has more edges.
@@ -69,7 +70,7 @@ def tile_rows(n_rows: int, patch_rows: int) -> int:
 
 
 def cutting_bytes(n_rows: int, patch_rows: int, degree: float) -> float:
-    return min(n_rows, patch_rows) * (degree * 48 + 40) + n_rows / 8
+    return min(n_rows, patch_rows) * (degree * 36 + 40) + n_rows / 4
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,9 @@ class Tiles:
     places: list[tuple[int, int]]
     requests: Regroup
     block_rows: int
+    #: The rows and the edges of the largest tile.
     most_rows: int
-    degree: float
+    most_edges: int
 
     @property
     def count(self) -> int:
@@ -92,10 +94,16 @@ class Tiles:
         return self.layouts.store.pick([f"{self.layouts.path}/{patch}"], place)[0]
 
     def map(
-        self, stage: Stage, title: str, function: Callable[..., Any], *arguments: Any, per_row: float
+        self,
+        stage: Stage,
+        title: str,
+        function: Callable[..., Any],
+        *arguments: Any,
+        per_row: float,
+        per_edge: float = 0,
     ) -> Results:
-        """Run `function(number, tile, *arguments)` on each tile. It uses `per_row` bytes a row."""
-        memory = self.most_rows * (per_row + 8 * self.degree)
+        """Run `function(number, tile, *arguments)` on each tile. It uses so many bytes a row and an edge."""
+        memory = self.most_rows * (per_row + 24) + self.most_edges * (per_edge + 20)
         return stage.map(title, _on_tile, self.count, self, function, *arguments, memory=memory)
 
     def gather(self, stage: Stage, title: str, data: Dataset) -> Regroup:
@@ -150,12 +158,11 @@ def cut_into_tiles(stage: Stage, data: Dataset, edges: Edges) -> Tiles:
     stage.map(title, _send_home, data.n_blocks, edges, data.block_rows, m, by_home, memory=memory)
     by_home.deliver(stage)
     layouts = stage.results()
-    counts = stage.map(title, _lay_out, edges.n_patches, by_home, layouts, most, memory=memory)
-    places = [(patch, place) for patch, count in enumerate(counts) for place in range(count)]
+    sizes = list(stage.map(title, _lay_out, edges.n_patches, by_home, layouts, most, memory=memory))
+    places = [(patch, place) for patch, own in enumerate(sizes) for place in range(len(own))]
     by_home.discard()
-    tiles = Tiles(
-        layouts, places, Regroup(stage, len(places), data.n_blocks), data.block_rows, most, edges.degree
-    )
+    largest = np.max([size for own in sizes for size in own], axis=0).tolist()
+    tiles = Tiles(layouts, places, Regroup(stage, len(places), data.n_blocks), data.block_rows, *largest)
     tiles.map(stage, title, _request, tiles.requests, data.block_rows, per_row=40)
     tiles.requests.deliver(stage)
     return tiles
@@ -170,8 +177,7 @@ def _send_home(number: int, edges: Edges, block_rows: int, n_rows: int, by_home:
 def _tile(ids: Array, rows: Block) -> Tile:
     if len(ids) == rows.shape[1]:
         return Tile(ids, ids, rows.indptr, rows.indices, rows.data)
-    held, positions = np.unique(np.concatenate([ids, rows.indices], dtype=np.int32), return_inverse=True)
-    positions = positions.astype(np.int32)
+    held, positions = renumbered(np.concatenate([ids, rows.indices], dtype=np.int32), rows.shape[1])
     return Tile(held, positions[: len(ids)], rows.indptr, positions[len(ids) :], rows.data)
 
 
@@ -188,11 +194,11 @@ def _split(ids: Array, rows: Block, most: int) -> Iterator[Tile]:
         yield from _split(ids[np.sort(half)], rows[np.sort(half)], most)
 
 
-def _lay_out(patch: int, by_home: Regroup, layouts: Results, most: int) -> int:
+def _lay_out(patch: int, by_home: Regroup, layouts: Results, most: int) -> list[tuple[int, int]]:
     ids, rows = by_home.receive(patch)
     tiles = list(_split(ids, rows, most)) if len(ids) else []
     layouts.store.put(f"{layouts.path}/{patch}", tiles)
-    return len(tiles)
+    return [(len(tile.ids), len(tile.targets)) for tile in tiles]
 
 
 def _request(number: int, tile: Tile, requests: Regroup, block_rows: int) -> None:

@@ -128,7 +128,7 @@ class TwoLevels:
         )
         tiles = max(
             cutting_bytes(m, patch_rows, N_NEIGHBORS),
-            tile_rows(m, patch_rows) * (48 * N_NEIGHBORS + 5 * scores),
+            tile_rows(m, patch_rows) * (24 + 6 * scores) + min(m, patch_rows) * 20 * N_NEIGHBORS,
         )
         own = Needs(
             task=max(_embedding_bytes(data), data.pass_bytes(6 * MOST_WIDTH) + 3e7, anchors, tiles),
@@ -244,7 +244,7 @@ def _sweep(
     stage: Stage, tiles: Tiles, scores: _Scores, out: Any, anchors: Any, smoothing: float, n_classes: int
 ) -> Results:
     """Move each row that is not an anchor towards the mean of its neighbours."""
-    title, per_row = "Smoothing over the graph", 40 * scores.classes.shape[1]
+    title, per_row = "Smoothing over the graph", 36 * scores.classes.shape[1]
     gathered, returned = (
         tiles.gather_columns(stage, title, scores.classes, scores.probabilities),
         tiles.homeward(stage),
@@ -258,7 +258,7 @@ def _sweep(
         smoothing,
         n_classes,
         tiles.block_rows,
-        per_row=per_row + 24 * tiles.degree,
+        per_row=per_row,
     )
     gathered.discard()
     returned.deliver(stage)

@@ -27,6 +27,9 @@ class Handle:
         raise NotImplementedError
 
 
+Binder = Callable[[dict[str, Any]], Handle]
+
+
 def _members(value: Any) -> dict[str, Any] | None:
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value)}
@@ -82,39 +85,45 @@ def _own_class(name: str) -> Any:
     return kind
 
 
-def decode(data: bytes | memoryview, bind: Callable[[dict[str, Any]], Handle]) -> Any:
+class _Reader:
+    def __init__(self, data: memoryview, bind: Binder | None) -> None:
+        self.data, self.bind = data, bind
+
+    def build(self, node: Any) -> Any:
+        match node:
+            case list():
+                return [self.build(item) for item in node]
+            case {"array": [dtype, shape]}:
+                array = np.empty(shape, dtype)
+                array.reshape(-1).view(np.uint8)[:] = np.frombuffer(self.data, np.uint8, array.nbytes)
+                self.data = self.data[array.nbytes :]
+                return array
+            case {"objects": items}:
+                return np.array(self.build(items), object)
+            case {"csr": parts}:
+                return sparse.csr_array(*self.build(parts))
+            case {"tuple": items}:
+                return tuple(self.build(items))
+            case {"dict": pairs}:
+                return dict(self.build(pairs))
+            case {"object": [name, members]}:
+                return _own_class(name)(**{name: self.build(item) for name, item in members.items()})
+            case {"handle": description} if self.bind is not None:
+                return self.bind(description)
+        return node
+
+
+def decode(data: bytes | memoryview, bind: Binder | None = None) -> Any:
     """The value of a record. Raises ValueError if any byte of it has changed."""
     data = memoryview(data)
     checksum, length = HEADER.unpack_from(data) if len(data) >= HEADER.size else (None, 0)
     if checksum != xxhash.xxh3_64_intdigest(data[HEADER.size :]):
         raise ValueError("wrong checksum")
-    position = HEADER.size + length
-
-    def build(node: Any) -> Any:
-        nonlocal position
-        match node:
-            case list():
-                return [build(item) for item in node]
-            case {"array": [dtype, shape]}:
-                array = np.empty(shape, dtype)
-                array.reshape(-1).view(np.uint8)[:] = np.frombuffer(data, np.uint8, array.nbytes, position)
-                position += array.nbytes
-                return array
-            case {"objects": items}:
-                return np.array(build(items), object)
-            case {"csr": parts}:
-                return sparse.csr_array(*build(parts))
-            case {"tuple": items}:
-                return tuple(build(items))
-            case {"dict": pairs}:
-                return dict(build(pairs))
-            case {"object": [name, members]}:
-                return _own_class(name)(**{name: build(item) for name, item in members.items()})
-            case {"handle": description}:
-                return bind(description)
-        return node
-
-    return build(json.loads(bytes(data[HEADER.size : position])))
+    end = HEADER.size + length
+    try:
+        return _Reader(data[end:], bind).build(json.loads(bytes(data[HEADER.size : end])))
+    except (TypeError, AttributeError, ModuleNotFoundError) as error:
+        raise ValueError("not a record of this version") from error
 
 
 def handles(value: Any) -> Iterator[Any]:

@@ -56,7 +56,7 @@ def check_writable(location: Location, kind: str | None = None) -> Files:
     """Refuse a place that holds anything but our own store, or a result that `kind` should not replace."""
     files = Files(location)
     # Listed first: another job may be marking the same new folder right now.
-    occupied = files.exists() and (files.fs.isfile(files.root) or bool(files.names()))
+    occupied = files.exists() and (files.fs.isfile(files.root) or bool(files.names() - {LOCK}))
     if (marker := _marker(files)) is None:
         if occupied:
             raise InputError(
@@ -131,6 +131,13 @@ def bound_to(store: Store, value: Any) -> Any:
 @contextmanager
 def destination(location: Location, kind: str, on_wait: Any = lambda: None) -> Iterator[Destination]:
     """Hold a store for a result of this kind. Another job that wants it waits."""
+    is_new = not Files(location).exists()
     store = open_for_writing(location, kind)
     with lease(store.files, LOCK, on_wait):
-        yield Destination(store, kind)
+        try:
+            yield Destination(store, kind)
+        except InputError:
+            # A job that was refused leaves no store of its own behind.
+            if is_new and "current" not in (_marker(store.files) or {}):
+                store.files.remove("")
+            raise

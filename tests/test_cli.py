@@ -1,0 +1,158 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+from click.testing import CliRunner
+from problems import blobs
+
+import largescale as ls
+from largescale.cli.main import cli
+from largescale.cli.settings import HELP, setting_options
+
+FIT = "fit rows.zarr --labels labels.npy --out run.zarr"
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, truth, y = blobs(400, spread=2)
+    zarr.create_array("rows.zarr", data=X, chunks=(90, 6))
+    np.save("labels.npy", y)
+    return X, truth, y
+
+
+def invoke(line, code=0):
+    result = CliRunner().invoke(cli, line.split(), catch_exceptions=False)
+    assert result.exit_code == code, result.stderr
+    return result
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_demo_beats_its_baseline(run_cli):
+    done = run_cli("demo", "--json")
+    facts = json.loads(done.stdout)
+    assert (
+        facts["accuracy"] > max(facts["labels_only_accuracy"], 0.85) and "Finding neighbours" in done.stderr
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["SemiSupervisedClassifier", "LSR", "DLSR", "ReLSR", "SSGReLSR", "SSGLReLSR"]
+)
+def test_fit_and_predict_agree_with_the_library(name, files, tmp_path):
+    X, _, y = files
+    result = invoke(f"{FIT} --model {name.lower()} --predictions fitted.csv --json --quiet")
+    assert json.loads(result.stdout)["n_rows"] == 400 and not result.stderr
+    invoke("predict run.zarr rows.zarr --out new.parquet")
+    model, table = getattr(ls, name)().fit(X, y), pd.read_csv("fitted.csv")
+    assert list(table.columns) == ["row", "label", "confidence", "source"]
+    np.testing.assert_array_equal(table["label"], model.transduction_)
+    np.testing.assert_array_equal(table["source"], np.where(y < 0, "inferred", "given"))
+    np.testing.assert_array_equal(pd.read_parquet("new.parquet")["label"], model.predict(X))
+    assert not (tmp_path / "run.zarr" / "scratch").exists()
+
+
+def test_settings_are_options(files):
+    invoke(f"{FIT} --model ssglrelsr --alpha 2 --no-rescale --n-candidates none --graph-weight 1e-2 --seed 4")
+    params = ls.load("run.zarr").get_params()
+    assert [
+        params[name] for name in ("alpha", "rescale", "n_candidates", "graph_weight", "random_state")
+    ] == [2, False, None, 0.01, 4]
+    invoke(f"{FIT} --class-prior 1,1,2")
+    assert ls.load("run.zarr").class_prior == [1, 1, 2]
+    assert {option.name for option in setting_options()} == set(HELP)
+
+
+@pytest.mark.parametrize("model", ["ssgrelsr", "semisupervisedclassifier"])
+def test_a_graph_is_reused_and_the_run_outlives_it(model, files, tmp_path):
+    assert json.loads(invoke("graph rows.zarr --out graph.zarr -k 12 --json").stdout)["recall"] == 1
+    assert "Finding neighbours" not in invoke(f"{FIT} --model {model} --graph graph.zarr").stderr
+    (tmp_path / "graph.zarr").rename(tmp_path / "moved.zarr")
+    np.testing.assert_array_equal(ls.load("run.zarr").graph_.indices, ls.load("moved.zarr").indices)
+
+
+@pytest.mark.parametrize("extra", ["", " --work-dir cache"])
+def test_a_refit_reuses_the_graph_and_leaves_nothing_stale(extra, files, tmp_path):
+    _, truth, y = files
+    assert "Finding neighbours" in invoke(FIT + extra).stderr
+    stages = len(list((tmp_path / "run.zarr" / "stages").iterdir()))
+    (tmp_path / "more.csv").write_text(f"row,label\n{np.argmin(y)},{truth[np.argmin(y)]}\n")
+    result = invoke(f"{FIT}{extra} --labels more.csv --json")
+    assert "Finding neighbours" not in result.stderr and json.loads(result.stdout)["n_labelled"] == 13
+    assert len(list((tmp_path / "run.zarr" / "stages").iterdir())) == stages
+
+
+def test_ids_and_labels_in_the_data_stay_out_of_the_features(files, tmp_path):
+    X, truth, y = files
+    ids = [f"{i:04}" for i in range(400)]
+    table = pd.DataFrame(X, columns=list("uvwxyz")).assign(sku=ids, kind=np.array(["a", "b", "=c", ""])[y])
+    table.to_csv("table.csv", index=False)
+    (tmp_path / "more.csv").write_text(
+        f"sku,kind\n{ids[np.argmin(y)]},{['a', 'b', '=c'][truth[np.argmin(y)]]}\n"
+    )
+    columns = "--id-column sku --label-column kind"
+    facts = json.loads(
+        invoke(
+            f"fit table.csv {columns} --labels more.csv --out run.zarr --predictions out.parquet --json"
+        ).stdout
+    )
+    assert (facts["n_features"], facts["n_labelled"]) == (6, 13)
+    invoke(f"predict run.zarr table.csv {columns} --out new.parquet")
+    for name in ("out.parquet", "new.parquet"):
+        written = pd.read_parquet(name)
+        assert list(written["sku"]) == ids and set(written["label"]) == {"a", "b", "=c"}
+
+
+@pytest.mark.parametrize("command", [FIT, "graph rows.zarr --out run.zarr"])
+def test_a_dry_run_states_its_needs_and_writes_nothing(command, files, tmp_path):
+    plan = json.loads(invoke(f"{command} --dry-run --memory 2GB --json").stdout)
+    assert plan["memory"] < plan["limit"] == 2e9 and plan["disk"] > 0
+    assert not (tmp_path / "run.zarr").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit nowhere.zarr --labels labels.npy --out run.zarr", "no such file"),
+        ("fit rows.zarr --labels nowhere.npy --out fresh.zarr", "no such file"),
+        ("fit rows.zarr --out run.zarr", "Give labels"),
+        ("fit rows.zarr --labels short.npy --out run.zarr", "399 labels in short.npy for 400 rows"),
+        ("fit holes.npy --labels labels.npy --out run.zarr", "Row 77 holds NaN"),
+        ("fit holes.npy --labels labels.npy --out fresh.zarr", "Row 77 holds NaN"),
+        ("fit rows.zarr --labels labels.npy --out rows.zarr", "also the input"),
+        ("fit rows.zarr --labels labels.npy --out rows.zarr/run", "inside the input"),
+        ("fit rows.zarr --labels labels.npy --out holes.npy", "already holds"),
+        (f"{FIT} --predictions labels.npy", "also the input"),
+        (f"{FIT} --predictions labels.xyz", "extension"),
+        (f"{FIT} --work-dir .", "contains the input"),
+        (f"{FIT} --memory 100MB", "limit is 100 MB"),
+        (f"{FIT} --model lsr --n-neighbors 3", "not a setting"),
+        (f"{FIT} --model lsr --alpha much", "'alpha'"),
+        (f"{FIT} --workers 9 --memory 1GB", "fewer --workers"),
+        ("graph rows.zarr --out fresh.zarr -k 400", "below the 400 rows"),
+        ("graph rows.zarr --out run.zarr", "holds a run"),
+        ("predict run.zarr narrow.npy --out new.csv", "X has 5 features"),
+        ("predict rows.zarr rows.zarr --out new.csv", "not a largescale run"),
+    ],
+)
+def test_bad_input_gets_one_message_and_destroys_nothing(line, message, files, tmp_path):
+    X, _, y = files
+    invoke(f"{FIT} --model lsr")
+    np.save("short.npy", y[1:])
+    np.save("narrow.npy", X[:, 1:])
+    np.save("holes.npy", np.where(np.arange(400)[:, None] == 77, np.nan, X))
+    before = snapshot(tmp_path)
+    result = invoke(line + " --quiet", code=2)
+    assert message in result.stderr and len(result.stderr.splitlines()) == 1 and not result.stdout
+    assert snapshot(tmp_path) == before
+
+
+def test_a_job_too_large_for_the_disk_is_refused_before_it_starts(files, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 1000}))
+    result = invoke(FIT, code=2)
+    assert "of disk" in result.stderr and "Checking rows" not in result.stderr
