@@ -24,7 +24,7 @@ def best_atoms(dictionary: Dictionary, queries: Array, lengths: Array) -> tuple[
         levels = np.clip(np.nan_to_num(lengths[:, None] / dictionary.lengths), 1e-12, 1e12).astype(np.float32)
     shares, gains = np.zeros((2, len(queries), len(dictionary.atoms), 2), np.float32)
     _match(probed, dictionary.probed_atoms, levels, GAINS, _width(dictionary), shares, gains)
-    best = (shares * np.float32([SAME_LEVEL_ADVANTAGE, 1])).reshape(len(queries), -1).argmax(axis=1)
+    best = (shares * np.array([SAME_LEVEL_ADVANTAGE, 1], np.float32)).reshape(len(queries), -1).argmax(axis=1)
     chosen = np.arange(len(queries)), *np.divmod(best, 2)
     return dictionary.rotation[chosen[1]] / gains[chosen][:, None], shares[chosen]
 

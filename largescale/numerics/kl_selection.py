@@ -14,8 +14,8 @@ from largescale.numerics.kl_search import Tuning
 
 MOST_HELD_OUT = 128
 WIDER_FLOORS = (4.0, 12.0, 36.0)
-#: The accuracy that weights may cost on clean rows, against plain ridge regression, before γ is widened.
-TOLERATED_LOSS = 0.04
+#: The held-out rows that weights may lose, against plain ridge regression, before γ is widened.
+TOLERATED_LOSS = 2
 #: Held-out rows are clean and queries may not be, so they never switch either fit off.
 FUSIONS = np.arange(3, 15) / 20
 #: The weight that weak evidence leaves. Class fits suffer more from occlusion, so they get less.
@@ -90,7 +90,7 @@ def _choose_floor(trial: ResidualClassifier, rows: Array, codes: Array) -> tuple
     if tuning.gamma is None:
         evidence = global_evidence(tuning, rows)
         plain = global_evidence(replace(tuning, gamma=np.inf), rows)
-        if n_right(evidence) < n_right(plain) - max(3, TOLERATED_LOSS * len(codes)):
+        if n_right(evidence) < n_right(plain) - TOLERATED_LOSS:
             both = rows, _corrupted(rows, trial.dictionary.prior > 0)
             wider = (replace(tuning, floor=floor) for floor in WIDER_FLOORS)
             tuning = max(wider, key=lambda each: sum(n_right(global_evidence(each, some)) for some in both))
