@@ -152,7 +152,8 @@ def test_only_our_own_stores_are_replaced(tmp_path):
     (tmp_path / "notes" / "thesis.txt").write_text("mine")
     zarr.create_array(tmp_path / "rows.zarr", data=X)
     model.save(tmp_path / "run.zarr", training=True)
-    for name in ("notes", "notes/thesis.txt", "rows.zarr", "run.zarr"):
+    ls.LSR(work_dir=tmp_path / "cache").fit(X, y)
+    for name in ("notes", "notes/thesis.txt", "rows.zarr", "run.zarr", "cache"):
         with pytest.raises(ls.InputError, match="Choose a new path"):
             model.save(tmp_path / name)
     assert (tmp_path / "notes" / "thesis.txt").read_text() == "mine"

@@ -62,7 +62,7 @@ def check_writable(location: Location, kind: str | None = None) -> Files:
             raise InputError(
                 f"{files.name} already holds something that is not a largescale store. Choose a new path."
             )
-    elif kind is not None and (held := marker.get("kind", kind)) != kind and (held, kind) != ("graph", "run"):
+    elif kind is not None and (held := marker["kind"]) != kind:
         raise InputError(f"{files.name} holds a {held}, which a {kind} would replace. Choose a new path.")
     return files
 
@@ -71,7 +71,7 @@ def open_for_writing(location: Location, kind: str | None = None) -> FileStore:
     files = check_writable(location, kind)
     if _marker(files) is None:
         try:
-            _mark(files)
+            _mark(files, kind=kind or "work folder")
         except OSError as error:
             raise InputError(f"{files.name} cannot be written: {error.strerror or error}.") from error
     return FileStore(files)
