@@ -71,6 +71,9 @@ def regressor(n=1_000_000, d=100):
             model, seconds = timed(ls.KLRegressor().fit, rows, y)
             error = np.linalg.norm(model.coef_ - coef)
             print(f"  {name:14}  {seconds:6.2f} s  error {error:.4f}  ratio {peer_time / seconds:.1f}")
+        _, reading = timed(lambda: zarr.open_array(path, mode="r")[:])
+        ratio = (peer_time + reading) / seconds
+        print(f"  The peer would need {reading:.2f} s to read the zarr array first: ratio {ratio:.1f}")
 
 
 if __name__ == "__main__":
