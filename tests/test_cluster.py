@@ -117,6 +117,17 @@ def test_uneven_blocks_of_unknown_size_always_give_the_serial_result(client):
         np.testing.assert_array_equal(model.predict_proba(rows[~da.isnan(rows[:, 0])]), expected)
 
 
+def test_a_few_rows_in_memory_are_predicted_without_the_cluster(client):
+    model = locally(ls.LSR()).set_params(work_dir="memory://unseen-by-workers")
+    np.testing.assert_array_equal(model.predict(X[:3]), model.transduction_[:3])
+
+
+def test_dask_s_process_scheduler_gives_the_local_result():
+    with dask.config.set(scheduler="processes"):
+        model = ls.LSR().fit(X, Y)
+    np.testing.assert_array_equal(model.coef_, locally(ls.LSR()).coef_)
+
+
 def test_a_store_that_workers_cannot_see_is_named_up_front(client):
     with pytest.raises(ls.ClusterError, match=r"cannot see .* work_dir"):
         ls.LSR(work_dir="memory://driver-only").fit(X, Y)

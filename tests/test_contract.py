@@ -79,6 +79,16 @@ def test_a_search_in_a_pipeline_builds_its_graph_once(tmp_path):
     assert searches.count == 3 and search.best_score_ > 0.9
 
 
+@pytest.mark.parametrize("name", ["SemiSupervisedClassifier", "SSGReLSR"])
+def test_a_fit_on_a_given_graph_is_cached_too(name, tmp_path, capsys):
+    X, _, y = blobs()
+    model = getattr(ls, name)(graph=ls.knn_graph(X), work_dir=tmp_path, verbose=True)
+    for built in (True, False):
+        model.fit(X, y)
+        log = capsys.readouterr().err
+        assert ("Labelling rows" in log) == built and "rebuilding" not in log
+
+
 def test_a_later_fit_leaves_an_earlier_one_readable(tmp_path):
     X, _, y = blobs()
     np.save(tmp_path / "rows.npy", X)

@@ -98,7 +98,7 @@ class StoredIds:
     batches: list[Column]
 
     def __call__(self) -> Iterator[Array]:
-        return (records.decode(memoryview(column[0])) for column in self.batches)
+        return (records.decode(column[0].data) for column in self.batches)
 
 
 def store_ids(job: Job, data: Data) -> StoredIds | None:

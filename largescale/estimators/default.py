@@ -107,7 +107,7 @@ class SemiSupervisedClassifier(Classifier):
         seed = seed_of(self.random_state)
         embedded = embed(job, data, "cosine" if self.metric == "cosine" else "euclidean", seed)
         if self.graph is not None:
-            lists = given_lists(self.graph, data.shape[0])
+            lists = job.adopt(given_lists(self.graph, data.shape[0]))
         else:
             searched = (
                 embedded.dataset(embedded.embedding.search_width) if self.metric in EMBEDDED_METRICS else data

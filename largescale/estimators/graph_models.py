@@ -105,7 +105,7 @@ class GraphModel(LinearModel):
         lists = (
             neighbour_lists(job, data, self._search(data, seed))
             if self._searches()
-            else given_lists(self.graph, data.shape[0])
+            else job.adopt(given_lists(self.graph, data.shape[0]))
         )
         edges = replace(self._edges(lists), most_rows=self._search(data).patch_size(data))
         return self._fit_on(job, data, targets, seed, edges, Graph(lists, degree=edges.degree))

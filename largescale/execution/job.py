@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from pathlib import Path
@@ -16,7 +16,7 @@ from dask.system import CPU_COUNT
 from largescale.errors import DamagedStoreError, InputError, ResourceError
 from largescale.execution.memory import PROCESS_BYTES, Needs, resolve_limit, size_text
 from largescale.execution.progress import Meter, watcher
-from largescale.execution.runners import active_runner
+from largescale.execution.runners import active_runner, threaded_runner
 from largescale.numerics.threads import using_threads
 from largescale.storage import records, runs
 from largescale.storage.files import Files
@@ -188,6 +188,21 @@ class Job:
             self.store.save(stage.path, result)
             stage.discard_scratch()
         return result
+
+    def adopt(self, value: Result) -> Result:
+        """A result of another job, brought into this one's store if that is on disk, where tasks look."""
+        if self.store.address is None:
+            return value
+        own = runs.bound_to(self.store, value)
+        if all(map(self.store.is_complete, runs.stages_of(own))):
+            with suppress(DamagedStoreError):
+                return self._verified(own)
+        runs.copy_stages(value, self.store)
+        return own
+
+    def keep_local(self) -> None:
+        """Run in this process, whatever cluster there is."""
+        self.runner = threaded_runner(self.threads)
 
     def passing(self) -> "Stage":
         """A stage for work that is not worth resuming. Its scratch goes when the job ends."""

@@ -165,12 +165,16 @@ class ClusterRunner(Runner):
             self.client.cancel(list(waiting.futures))
 
 
+def threaded_runner(threads: int) -> Runner:
+    return LocalRunner(dask.threaded.get, threads)
+
+
 def active_runner(threads: int) -> Runner:
     """The user's client or scheduler, or else threads. Inside a dask task, always threads."""
     if "distributed" in sys.modules:
         with suppress(ValueError):
             sys.modules["distributed"].get_worker()
-            return LocalRunner(dask.threaded.get, threads)
+            return threaded_runner(threads)
     get = get_scheduler() or dask.threaded.get
     client = getattr(get, "__self__", None)
     return ClusterRunner(client) if hasattr(client, "scheduler_info") else LocalRunner(get, threads)

@@ -32,6 +32,8 @@ def apply_to_rows(
     """A column of `function(predictor, rows)`, which is deleted when it is no longer referred to."""
     values = int(np.prod(width))
     data, per_row = replace(data, output_width=values), values * np.dtype(dtype).itemsize
+    if data.rows.in_memory and data.n_blocks == 1:
+        job.keep_local()
     needs = Needs(task=data.pass_bytes(3 * per_row) + memory + 3e7, stored=data.shape[0] * per_row)
     job.announce(intake.plan(job, data, needs, once=True))
     data, stage = intake.placed(job, data), job.passing()

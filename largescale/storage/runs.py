@@ -108,9 +108,14 @@ def _stage_of(column: Column) -> str:
     return column.path.rpartition("/")[0]
 
 
+def stages_of(result: Any) -> dict[str, Store]:
+    """The stages that `result` has columns of, and the store of each."""
+    return {_stage_of(column): column.store for column in records.handles(result)}
+
+
 def copy_stages(result: Any, target: Store) -> set[str]:
     """Make `target` hold every stage that `result` has a column of. Returns their paths."""
-    sources = {_stage_of(column): column.store for column in records.handles(result)}
+    sources = stages_of(result)
     for stage, source in sources.items():
         if source.address is None or source.address != target.address:
             record = source.load(stage)
