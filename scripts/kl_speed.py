@@ -1,6 +1,6 @@
 """Time WGLR against one LAPACK solve per query and round, and KLRegressor against HuberRegressor.
 
-python scripts/kl_speed.py    (about two minutes, on a quiet machine; needs 3 GB of memory)
+python scripts/kl_speed.py    (about two minutes, on a quiet machine; needs 4 GB of memory)
 """
 
 import tempfile
@@ -21,6 +21,11 @@ from largescale.numerics import kl_descent, kl_search
 def timed(function, *arguments):
     start = time.perf_counter()
     return function(*arguments), time.perf_counter() - start
+
+
+def best_of_three(function, *arguments):
+    """A first run also pays the operating system for memory that the process has never touched."""
+    return min((timed(function, *arguments) for _ in range(3)), key=lambda run: run[1])
 
 
 def exact_round(basis, code, residuals, weights, alpha):
@@ -62,16 +67,16 @@ def regressor(n=1_000_000, d=100):
     y = X @ coef + rng.normal(size=n) + (rng.random(n) < 0.3) * rng.normal(20, 50, n)
     ls.KLRegressor().fit(X[:1000], y[:1000])
     print(f"KLRegressor, {n:,} x {d}, 30% outliers")
-    peer, peer_time = timed(HuberRegressor().fit, X, y)
+    peer, peer_time = best_of_three(HuberRegressor().fit, X, y)
     print(f"  HuberRegressor  {peer_time:6.2f} s  error {np.linalg.norm(peer.coef_ - coef):.4f}")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "X.zarr"
         zarr.create_array(path, data=X, chunks=(16384, d))
         for name, rows in (("ours, memory", X), ("ours, zarr", path)):
-            model, seconds = timed(ls.KLRegressor().fit, rows, y)
+            model, seconds = best_of_three(ls.KLRegressor().fit, rows, y)
             error = np.linalg.norm(model.coef_ - coef)
             print(f"  {name:14}  {seconds:6.2f} s  error {error:.4f}  ratio {peer_time / seconds:.1f}")
-        _, reading = timed(lambda: zarr.open_array(path, mode="r")[:])
+        _, reading = best_of_three(lambda: zarr.open_array(path, mode="r")[:].shape)
         ratio = (peer_time + reading) / seconds
         print(f"  The peer would need {reading:.2f} s to read the zarr array first: ratio {ratio:.1f}")
 
