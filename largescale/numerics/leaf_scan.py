@@ -16,8 +16,9 @@ from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
-from largescale.blocks import Array
+from largescale.blocks import Array, slices
 from largescale.numerics.jit import kernel
+from largescale.numerics.threads import parallel_map
 
 LANES = 64
 QUERIES_PER_PRODUCT = 96
@@ -129,15 +130,22 @@ class Leaves:
     spread, however far the leaf is from the origin.
     """
 
-    def __init__(self, points: Array, bounds: Array, centres: Array) -> None:
+    def __init__(self, points: Array, order: Array, bounds: Array, centres: Array) -> None:
         self.bounds, self.centres = bounds.astype(np.int64), np.array(centres, np.float32)
         width = points.shape[1] + 1
         self.packed = np.empty(len(points) * width, np.float32)
-        for start, stop, centre in zip(bounds[:-1], bounds[1:], self.centres, strict=True):
-            block = self.packed[start * width : stop * width].reshape(width, -1)
-            offsets = points[start:stop] - centre
-            np.multiply(offsets.T, -2, out=block[:-1])
-            block[-1] = np.einsum("ij,ij->i", offsets, offsets)
+
+        def pack(leaves: slice) -> None:
+            for start, stop, centre in zip(
+                bounds[leaves], bounds[1:][leaves], self.centres[leaves], strict=True
+            ):
+                block = self.packed[start * width : stop * width].reshape(width, -1)
+                offsets = points.take(order[start:stop], axis=0)
+                offsets -= centre
+                np.multiply(offsets.T, -2, out=block[:-1])
+                block[-1] = np.einsum("ij,ij->i", offsets, offsets)
+
+        parallel_map(pack, slices(len(centres), 64))
 
     def shortlist(self, queries: Array, probes: Array, keep: int) -> tuple[Array, Array]:
         """Each query's `keep` nearest points in its probed leaves, unordered: positions, square distances.

@@ -105,14 +105,13 @@ class LeafIndex:
         return self._lay_out(self._points)
 
     def _lay_out(self, points: Array) -> Leaves:
-        return Leaves(points[self.order], self.bounds, self.centres)
+        return Leaves(points, self.order, self.bounds, self.centres)
 
     @cached_property
     def _directory(self) -> Leaves:
         """The leaves' centres as one leaf, to be searched for probes."""
-        return Leaves(
-            self.centres, np.array([0, len(self.centres)]), self.centres.mean(axis=0, keepdims=True)
-        )
+        n = len(self.centres)
+        return Leaves(self.centres, np.arange(n), np.array([0, n]), self.centres.mean(axis=0, keepdims=True))
 
     def _probes(self, points: Array) -> Array:
         """Each point's nearest leaves, the nearest of all first."""

@@ -67,10 +67,14 @@ class Dataset:
         return 3 * self.rows.nnz / self.shape[0] + 1 if self.sparse else self.shape[1]
 
     @property
+    def block_dtype(self) -> np.dtype[Any]:
+        """The dtype of dense blocks."""
+        return np.dtype(self.survey.dtype) if self.survey else searchable(np.empty(0, self.rows.dtype)).dtype
+
+    @property
     def row_bytes(self) -> float:
         """The size of a row in a block."""
-        dtype = np.dtype(self.survey.dtype) if self.survey else searchable(np.empty(0, self.rows.dtype)).dtype
-        return self.width * (4 if self.sparse else dtype.itemsize)
+        return self.width * (4 if self.sparse else self.block_dtype.itemsize)
 
     @property
     def block_rows(self) -> int:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from largescale.blocks import Array, Block, dense, slices
+from largescale.blocks import Array, Block, dense, slices, stack
 from largescale.errors import InputError
 from largescale.execution.job import Job, Plan, Stage
 from largescale.execution.memory import Needs
 from largescale.execution.progress import watcher
 from largescale.numerics.moments import Moments, narrowest_dtype
-from largescale.stages.dataset import Dataset, Survey, joined
+from largescale.stages.dataset import Dataset, Survey
 from largescale.storage import records
 from largescale.storage.copies import CopiedRows, Part, store_batch
 from largescale.storage.formats import open_rows
@@ -72,7 +72,7 @@ def plan(job: Job, data: Dataset, needs: Needs, *, once: bool = False) -> Plan:
     m = data.shape[0]
     copied = data.rows.in_memory and not job.runner.in_process
     needs += Needs(task=data.pass_bytes(data.row_bytes), stored=copied * m * data.row_bytes)
-    input_bytes = 2 * m * data.row_bytes if not once and not data.rows.in_memory else 0
+    input_bytes = (1 + data.sparse) * m * data.row_bytes if not once and not data.rows.in_memory else 0
     return job.plan(needs, input_bytes, resumable=not once and m * max(data.width, 256) > LONG_JOB_VALUES)
 
 
@@ -89,12 +89,13 @@ def placed(job: Job, data: Dataset) -> Dataset:
 def surveyed(job: Job, data: Dataset) -> Dataset:
     """Read every row once, to check it and to learn what identifies and scales the data."""
     data, stage = placed(job, data), job.passing()
+    held: Any = None
     if job.small and not data.rows.in_memory:
-        rows = joined(data.map(stage, "Reading rows", _itself))
-        data = replace(data, rows=ArrayRows(rows, data.rows.columns))
-        stage.discard_scratch()
+        held = [None] * data.n_blocks if data.sparse else np.empty(data.shape, data.block_dtype)
     names, dtypes, moments = [], {"uint8"}, list[Moments]()
-    for name, dtype, block_moments in data.map(stage, "Checking rows", _look, per_row=data.row_bytes):
+    for name, dtype, block_moments in data.map(
+        stage, "Checking rows", _look, held, data.block_rows, per_row=data.row_bytes
+    ):
         names.append(name)
         dtypes.add(dtype)
         moments = [reduce(Moments.__add__, [*moments, block_moments])]
@@ -103,14 +104,16 @@ def surveyed(job: Job, data: Dataset) -> Dataset:
     mean: Array = dense(total.total)[0] / m
     spread = float(np.sqrt(max(total.scatter, 0) / m))
     survey = Survey(records.fingerprint((data.shape, names)), np.result_type(*dtypes).name, mean, spread)
+    if held is not None:
+        data = replace(
+            data, rows=ArrayRows(stack(held) if isinstance(held, list) else held, data.rows.columns)
+        )
     return replace(data, survey=survey)
 
 
-def _itself(_: int, block: Block) -> Block:
-    return block
-
-
-def _look(_: int, block: Block) -> tuple[str, str, Moments]:
+def _look(start: int, block: Block, held: Any, block_rows: int) -> tuple[str, str, Moments]:
+    if held is not None:
+        held[start // block_rows if isinstance(held, list) else slice(start, start + len(block))] = block
     dtype = narrowest_dtype(block)
     block = block.astype(dtype, copy=False)
     return records.fingerprint(block), dtype, Moments.of(block)
