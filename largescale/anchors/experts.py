@@ -21,6 +21,8 @@ EXPERTS = (
     "Gaussian classes with their own shapes",
     "Gaussian classes with one shape",
 )
+#: With more rows per label than this, a boundary can start too far from its gap for short walks to move it.
+FAR_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -75,8 +77,10 @@ def consult(
 
     clusters = soft_labels(2 * spread)
     cut = self_train(lambda soft: 3 * ratios(graph.smooth(soft, 16)), 0.5 * spread, clusters, 5)
-    evidence[1] = cut / 3
     clusters = soft_labels(cut + 0.5 * spread)
+    if len(points) > FAR_ROWS * len(given.rows):
+        cut = self_train(lambda soft: 6 * ratios(graph.smooth(soft, 40)), 0, clusters, 9)
+    evidence[1] = cut / 3
     chance = float(shares @ shares)
     cohesion = (np.vdot(clusters, graph.smooth(clusters, 2)) / len(points) - chance) / max(1 - chance, 1e-6)
 
