@@ -63,7 +63,8 @@ def consult(
     def ratios(probabilities: Array) -> Array:
         return np.log(probabilities + floor) - log_shares
 
-    first = Graph.of(weights).spread(targets, max_iter)
+    plain = Graph.of(weights)
+    first = plain.spread(targets, max_iter)
     guess = soft_labels(2 * log_scores(first.x) + 8 * ridge_scores(features, given, features))
     projection = Moments.of(features, gram, guess).metric(gram)
     points = matmul(features, projection)
@@ -79,7 +80,8 @@ def consult(
     cut = self_train(lambda soft: 3 * ratios(graph.smooth(soft, 16)), 0.5 * spread, clusters, 5)
     clusters = soft_labels(cut + 0.5 * spread)
     if len(points) > FAR_ROWS * len(given.rows):
-        cut = self_train(lambda soft: 6 * ratios(graph.smooth(soft, 40)), 0, clusters, 9)
+        # The learned metric leans towards the first guess, so these long walks use the label-free graph.
+        cut = self_train(lambda soft: 6 * ratios(plain.smooth(soft, 40)), 0, clusters, 12)
     evidence[1] = cut / 3
     chance = float(shares @ shares)
     cohesion = (np.vdot(clusters, graph.smooth(clusters, 2)) / len(points) - chance) / max(1 - chance, 1e-6)
