@@ -33,7 +33,7 @@ def test_figures_agree_with_scikit_learn(name, monkeypatch):
     assert result.accuracy == pytest.approx(metrics.accuracy_score(*pair))
     assert result.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(*pair))
     ours = [[of[key] for of in result.per_class.values()] for key in ("precision", "recall", "f1", "support")]
-    np.testing.assert_allclose(ours, metrics.precision_recall_fscore_support(*pair))
+    np.testing.assert_allclose(ours, metrics.precision_recall_fscore_support(*pair, average=None))
     matrix = metrics.confusion_matrix(*pair)
     for mistake in result.confusions:
         matrix[mistake["true"], mistake["predicted"]] -= mistake["count"]

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 from dask.utils import parse_bytes
 
@@ -58,6 +59,15 @@ def _allocator() -> Any:
     with suppress(OSError):
         return ctypes.CDLL("libc.so.6")
     return None
+
+
+@cache
+def reuse_temporaries() -> None:
+    """Have glibc recycle arrays of a few megabytes, where it would map and fault in each one afresh.
+
+    It does so for sizes up to that of the largest block under 32 MB that has been freed.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def release_freed() -> None:

@@ -14,7 +14,7 @@ import dask.threaded
 from dask.base import get_scheduler
 
 from largescale.errors import ClusterError
-from largescale.execution.memory import PROCESS_BYTES, release_freed, reserved
+from largescale.execution.memory import PROCESS_BYTES, release_freed, reserved, reuse_temporaries
 from largescale.numerics.threads import using_threads
 from largescale.storage.store import FileStore
 from largescale.version import __version__
@@ -47,6 +47,7 @@ class Runner(ABC):
 
 
 def _perform(task: Task, threads: int, trim: bool) -> None:
+    reuse_temporaries()
     with using_threads(threads):
         task()
     if trim:

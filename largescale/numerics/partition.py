@@ -123,7 +123,7 @@ class Partition:
 
         def without_strays(centres: Array) -> Array:
             sizes = np.bincount(nearest_centre(points, centres), minlength=len(centres))
-            return centres[sizes >= min(least, sizes.max())]
+            return centres[sizes >= min(least, int(sizes.max()))]
 
         centres = kmeans(points, int(np.ceil(1.5 * len(points) / capacity)), rng, rounds=6)
         for _ in range(8):

@@ -123,7 +123,8 @@ def tree_columns(tree: Tree) -> Columns:
 def open_object(adata: Any, key: str | None) -> Source:
     groups = {"layers": adata.layers, "obsm": adata.obsm}
     paths = ["X"] * (adata.isbacked or adata.X is not None)
-    paths += [f"{group}/{name}" for group, members in groups.items() for name in members]
+    # Newer versions of anndata also list X, as the layer None.
+    paths += [f"{group}/{name}" for group, members in groups.items() for name in members if name is not None]
     group, _, name = choose("The AnnData", paths, paths, key).partition("/")
     if group == "X" and adata.isbacked:
         raise InputError("This AnnData's X is on disk. Pass the path of its file, which is read in blocks.")

@@ -29,7 +29,7 @@ def _variables(location: Location) -> dict[str, tuple[tuple[int, ...], str]]:
 
 def _load(location: Location, name: str) -> Any:
     with location.reading("MATLAB"), location.open() as file:
-        return io.loadmat(file, variable_names=[name])[name]
+        return io.loadmat(file, variable_names=[name], spmatrix=False)[name]
 
 
 def _vector(location: Location, name: str) -> Iterator[Array]:

@@ -112,7 +112,7 @@ def open_object(node: Any, key: str | None) -> Source:
     if isinstance(node.store, LocalStore):
         tree = tree_at(Location.of(os.path.join(node.store.root, node.path)))
     elif isinstance(node.store, ZipStore) and node.store.read_only:
-        tree = tree_at(Location.of(node.store.path), node.path)
+        tree = tree_at(Location.of(str(node.store.path)), node.path)
     else:
         tree = ZarrTree(node, Location("", f"the zarr {type(node).__name__.lower()}"))
     return open_tree(tree, key)
