@@ -25,6 +25,12 @@ def heat_weights(distances: Array) -> Array:
     return (np.exp(-4 * (lengths / np.where(reach > 0, reach, 1)) ** 2) * filled).astype(np.float32)
 
 
+def rebuilding_weights(points: Array, indices: Array) -> Array:
+    """How much each listed point helps to rebuild its row, for the first len(indices) points. Never zero."""
+    weights = reconstruction_weights(points.astype(np.float64), np.arange(len(indices)), indices)[0]
+    return 0.02 + np.minimum(weights, 1)
+
+
 def list_matrix(indices: Array, values: Array, n_columns: int) -> sparse.csr_array:
     """The matrix whose row i holds values[i] in the columns indices[i]. Unfilled slots must have value 0."""
     n, k = indices.shape
@@ -67,8 +73,7 @@ def edge_weights(lists: Neighbours, points: Array | None = None) -> sparse.csr_a
     weights += 1
     weights *= heat_weights(lists.distances)
     if points is not None:
-        rebuilding = reconstruction_weights(points.astype(np.float64), np.arange(n), indices)[0]
-        weights *= 0.02 + np.minimum(rebuilding, 1)
+        weights *= rebuilding_weights(points, indices)
     weights *= n / 2 / (weights.sum() or 1)
     edges = list_matrix(indices, weights, n)
     return edges + edges.T

@@ -7,13 +7,13 @@ from scipy import sparse
 
 from largescale.anchors.blend import Blend, combine, fit_blend
 from largescale.anchors.gaussians import Moments
-from largescale.anchors.graph import heat_weights, list_matrix
+from largescale.anchors.graph import heat_weights, list_matrix, rebuilding_weights
 from largescale.anchors.shares import softmax
 from largescale.blocks import Array
 from largescale.numerics.leaves import LeafIndex
 from largescale.numerics.threads import cross, map_rows, matmul
 
-VOTERS = 8
+VOTERS = 12
 KEPT_CLASSES = 12
 TRIAL_ROWS = 3000
 
@@ -42,7 +42,7 @@ class Predictor:
         top = map_rows(lambda p: np.argpartition(p, c - kept)[:, c - kept :].astype(np.int32), probabilities)
         votes = list_matrix(top, np.take_along_axis(probabilities, top, axis=1), c)
         k = min(VOTERS, n - 1)
-        index = LeafIndex.build(matmul(features, projection), k, seed, recall=0.85)
+        index = LeafIndex.build(matmul(features, projection), k, seed, recall=0.93)
         slopes, offsets = Moments.of(features, cross(features, features), probabilities).discriminant()
         shares = probabilities.mean(axis=0, dtype=np.float64) + 1e-9
         usual = np.array([1.0, 0.0])
@@ -60,7 +60,7 @@ class Predictor:
 
     def probabilities(self, features: Array) -> Array:
         """(n, c) in float32, for embedded rows."""
-        return map_rows(self._probabilities, features, 8192)
+        return map_rows(self._probabilities, features, 4096)
 
     def _probabilities(self, features: Array) -> Array:
         voters = self.index.query(features @ self.projection, min(VOTERS, len(self.index.rows)))
@@ -68,7 +68,9 @@ class Predictor:
         return self.blend.soften(softmax(scores + np.log(self.shares, dtype=np.float32)), self.shares)
 
     def _evidence(self, features: Array, indices: Array, distances: Array) -> Array:
+        points = np.concatenate([features @ self.projection, self.index.rows[indices.ravel()]])
         weights = heat_weights(distances)
+        weights *= rebuilding_weights(points, len(indices) + np.arange(indices.size).reshape(indices.shape))
         weights /= weights.sum(axis=1, keepdims=True)
         vote = (list_matrix(indices, weights, len(self.index.rows)) @ self.votes).toarray()
         linear = features @ self.slopes + self.offsets
