@@ -12,7 +12,7 @@ from scipy import sparse
 import largescale as ls
 from largescale.numerics import retarget
 from largescale.numerics.cg import conjugate_gradients
-from largescale.numerics.graph_product import graph_product
+from largescale.numerics.graph_step import graph_step
 from largescale.numerics.nnls import reconstruction_weights
 from largescale.numerics.threads import matmul, using_threads
 
@@ -131,7 +131,8 @@ def multi_class_cg(data, work):
     X, truth = load(data, "fashion")
     S, y = ls.knn_graph(X, 10).to_scipy(), few_labels(truth)
     scale = sparse.diags_array(S.sum(axis=1) ** -0.5)
-    A = (sparse.eye_array(len(y)) - 0.99 * scale @ S @ scale).tocsr().astype(np.float32)
+    walk, factors = (scale @ S @ scale).tocsr().astype(np.float32), np.full(len(y), -0.99, np.float32)
+    A = (sparse.eye_array(len(y)) - 0.99 * walk).tocsr().astype(np.float32)
     b = (y[:, None] == np.arange(10)).astype(np.float32)
 
     def per_class():
@@ -139,7 +140,7 @@ def multi_class_cg(data, work):
 
     def together():
         with using_threads(CORES):
-            return conjugate_gradients(lambda x: graph_product(A, x), b, tol=1e-4, coupled=True).x
+            return conjugate_gradients(lambda x: graph_step(walk, x, factors), b, tol=1e-4, coupled=True).x
 
     (ours, theirs), results = best_times(together, per_class)
     residuals = " and ".join(f"{np.linalg.norm(A @ x - b) / np.linalg.norm(b):.0e}" for x in results)

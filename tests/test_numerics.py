@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from largescale.numerics import retarget
 from largescale.numerics.cg import conjugate_gradients
-from largescale.numerics.graph_product import graph_product
+from largescale.numerics.graph_step import graph_step
 from largescale.numerics.laplacian import quadratic_form
 from largescale.numerics.moments import Moments, narrowest_dtype
 from largescale.numerics.nnls import reconstruction_weights
@@ -16,6 +16,7 @@ from largescale.numerics.nystrom import Nystrom
 from largescale.numerics.partition import Partition
 from largescale.numerics.renumber import renumbered
 from largescale.numerics.representation import Costs, represent_exactly
+from largescale.numerics.threads import parallel_map, thread_count, using_threads
 
 seeds = st.integers(0, 10_000)
 RULES = {"LSR": retarget.fixed_targets, "DLSR": retarget.dragged_targets, "ReLSR": retarget.margin_targets}
@@ -138,9 +139,21 @@ def test_renumbering_matches_unique(values):
 
 
 @given(seeds, st.integers(1, 40))
-def test_the_graph_product_matches_a_dense_one(seed, width):
-    matrix, x = (
-        sparse.random_array((30, 25), density=0.1, rng=seed, format="csr"),
-        np.random.default_rng(seed).random((25, width)),
+def test_a_graph_step_matches_a_dense_one(seed, width):
+    matrix, rng = (
+        sparse.random_array((30, 30), density=0.1, rng=seed, format="csr"),
+        np.random.default_rng(seed),
     )
-    np.testing.assert_allclose(graph_product(matrix, x), matrix.toarray() @ x, rtol=1e-5)
+    x, factors = rng.random((30, width)), rng.random(30)
+    np.testing.assert_allclose(
+        graph_step(matrix, x, factors), x + factors[:, None] * (matrix.toarray() @ x), rtol=1e-5
+    )
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_parallel_map_keeps_order_nests_and_raises(threads):
+    with using_threads(threads):
+        assert parallel_map(lambda i: parallel_map(abs, [-i, i]), range(50)) == [[i, i] for i in range(50)]
+        with pytest.raises(ZeroDivisionError):
+            parallel_map(lambda i: 1 / (i - 20), range(50))
+        assert thread_count() == threads

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from largescale.blocks import Array, slices
+from largescale.blocks import Array
 from largescale.numerics.cg import Solution, conjugate_gradients
+from largescale.numerics.graph_step import graph_step
 from largescale.numerics.jit import kernel
 from largescale.numerics.leaves import LeafIndex
 from largescale.numerics.neighbour_lists import Neighbours
 from largescale.numerics.nnls import reconstruction_weights
-from largescale.numerics.threads import parallel_map
 
 N_NEIGHBORS = 15
 TOLERANCE = 3e-3
@@ -79,17 +79,6 @@ def edge_weights(lists: Neighbours, points: Array | None = None) -> sparse.csr_a
     return edges + edges.T
 
 
-@kernel
-def _add_product(starts: Array, columns: Array, weights: Array, x: Array, factors: Array, out: Array) -> None:
-    """out += factors·(matrix @ x), on the run of rows that `starts` describes."""
-    for row in range(len(out)):
-        total = out[row]
-        for entry in range(starts[row], starts[row + 1]):
-            weight, source = weights[entry] * factors[row], x[columns[entry]]
-            for j in range(len(total)):
-                total[j] += weight * source[j]
-
-
 @dataclass(frozen=True)
 class Graph:
     """Weights W with degrees D, held as D^-½ W D^-½."""
@@ -104,21 +93,10 @@ class Graph:
         matrix.data /= np.repeat(roots, np.diff(matrix.indptr)) * roots[matrix.indices]
         return cls(matrix, roots[:, None])
 
-    def _step(self, x: Array, factors: Array) -> Array:
-        """x + factors·(matrix @ x), with one factor per row."""
-        out, matrix = x.copy(), self.matrix
-
-        def fill(part: slice) -> None:
-            starts = matrix.indptr[part.start : part.stop + 1]
-            _add_product(starts, matrix.indices, matrix.data, x, factors[part], out[part])
-
-        parallel_map(fill, slices(len(x), 32768))
-        return out
-
     def _solve(self, b: Array, reach: Array, max_iter: int) -> Solution:
         factors = -reach.astype(np.float32)
         solution = conjugate_gradients(
-            lambda x: self._step(x, factors), b, tol=TOLERANCE, max_iter=max_iter, coupled=True
+            lambda x: graph_step(self.matrix, x, factors), b, tol=TOLERANCE, max_iter=max_iter, coupled=True
         )
         np.maximum(solution.x / self.root_degrees, 0, out=solution.x)
         return solution
@@ -133,11 +111,11 @@ class Graph:
         """For each unlabelled row, the chance that a long walk from it meets each class's labels first."""
         free = np.asarray(~targets.any(axis=1), np.float32)
         sources = targets * self.root_degrees
-        return self._solve(self._step(sources, free) - sources, 0.999 * free, max_iter)
+        return self._solve(graph_step(self.matrix, sources, free) - sources, 0.999 * free, max_iter)
 
     def smooth(self, values: Array, steps: int) -> Array:
         """Average `values` over walks that move at four steps in five."""
         x, factors = values * self.root_degrees, np.full(len(values), 4, np.float32)
         for _ in range(steps):
-            x = self._step(x, factors)
+            x = graph_step(self.matrix, x, factors)
         return x / (np.float32(5**steps) * self.root_degrees)

@@ -1,5 +1,6 @@
 """The options that commands share, and the setting that they run in."""
 
+import gc
 import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -88,6 +89,9 @@ def common_options(function: Command) -> Command:
     @wraps(function)
     def collected(**arguments: Any) -> None:
         common = Common(**{field.name: arguments.pop(field.name) for field in fields(Common)})
+        if not gc.isenabled():
+            gc.freeze()
+            gc.enable()
         function(common=common, **arguments)
 
     positive = click.IntRange(min=1)

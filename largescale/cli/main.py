@@ -1,5 +1,6 @@
 """The `largescale` command: its subcommands, and how failures end."""
 
+import gc
 import os
 import sys
 import warnings
@@ -54,4 +55,6 @@ def cli() -> None:
 def main() -> None:
     # Jobs hold BLAS to one thread and share out the cores themselves, so its own pool need not start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # What the imports make all lives on, so garbage collection starts only with the command itself.
+    gc.disable()
     cli(prog_name="largescale")

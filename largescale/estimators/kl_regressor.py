@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
@@ -137,6 +136,8 @@ class KLRegressor(RegressorMixin, Model):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on the rows that have a target."""
+        from sklearn.metrics import r2_score
+
         given = open_data(X)
         predicted = np.asarray(self.predict(given))
         known = ~np.isnan(truth := read_targets(given, y, len(predicted)))

@@ -176,6 +176,9 @@ def active_runner(threads: int) -> Runner:
         with suppress(ValueError):
             sys.modules["distributed"].get_worker()
             return threaded_runner(threads)
+    elif not (dask.config.get("scheduler", None) or dask.config.get("scheduler-address", None)):
+        # There can be no client, and looking for one would import distributed.
+        return threaded_runner(threads)
     get = get_scheduler() or dask.threaded.get
     client = getattr(get, "__self__", None)
     return ClusterRunner(client) if hasattr(client, "scheduler_info") else LocalRunner(get, threads)

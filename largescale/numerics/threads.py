@@ -4,8 +4,9 @@ BLAS runs on one thread, and work is cut into pieces whose size never depends on
 """
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -23,6 +24,7 @@ _local = threading.local()
 _lock = threading.Lock()
 _blas_limits: list[Any] = []
 _controller = cache(ThreadpoolController)
+_helpers = cache(lambda: ThreadPoolExecutor(1024, "largescale"))
 
 
 @contextmanager
@@ -51,8 +53,27 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     items = list(items)
     if min(thread_count(), len(items)) <= 1:
         return [function(item) for item in items]
-    with ThreadPoolExecutor(thread_count()) as pool:
-        return list(pool.map(function, items))
+    count, results, left = thread_count(), dict[int, Result](), iter(list(range(len(items))))
+
+    def work() -> None:
+        try:
+            # Taking from a list's iterator is atomic.
+            for number in left:
+                results[number] = function(items[number])
+        finally:
+            deque(left, maxlen=0)
+
+    # The caller works too, so the call ends even if no helper is free, as after a fork.
+    helpers = [_helpers().submit(work) for _ in range(min(count, len(items)) - 1)]
+    _local.count = 1
+    try:
+        work()
+    finally:
+        _local.count = count
+        wait(started := [helper for helper in helpers if not helper.cancel()])
+    for helper in started:
+        helper.result()
+    return [results[number] for number in range(len(items))]
 
 
 def parallel_sum(function: Callable[[Item], Array], items: Iterable[Item]) -> Array:
