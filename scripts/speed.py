@@ -78,8 +78,8 @@ def large_graph(data, work):
     shutil.rmtree(folder / "theirs")
     sample, recall = library.recall_judge(zarr.open_array(folder / "rows.zarr", mode="r")[:], n=500)
     wanted = recall(np.load(folder / "out.npy")[sample])
-    for target in (0.94, 0.96, 0.97, 0.98, 0.99, 0.995):
-        if target < wanted - 0.02:
+    for target in (0.94, 0.96, 0.97, 0.98, 0.99, 0.995, 0.997, 0.998, 0.999):
+        if 1 - target > 1.5 * (1 - wanted):
             continue
         options = ["--memory", theirs.peak_memory, "--recall", target, "--quiet"]
         ours = measure(

@@ -5,6 +5,7 @@ import pytest
 import zarr
 from problems import true_distances
 from scipy import sparse
+from sklearn.neighbors import NearestNeighbors
 
 import largescale as ls
 
@@ -37,6 +38,20 @@ def test_the_reported_recall_is_the_true_one(d, patch_rows, least):
     graph = ls.knn_graph(X, 10, patch_rows=patch_rows)
     assert (recall := true_recall(graph, X)) > least
     assert graph.recall == pytest.approx(recall, abs=0.03)
+
+
+@pytest.mark.parametrize("patch_rows", [None, 15_000])
+def test_a_higher_recall_can_be_asked_for(patch_rows):
+    X = rows(40_000, 12).astype(np.float32)
+    nearest = NearestNeighbors(n_neighbors=11).fit(X).kneighbors(X[:2000])[0][:, -1:] * (1 + 1e-5)
+    low, high = (ls.knn_graph(X, 10, recall=recall, patch_rows=patch_rows) for recall in (0.8, 0.996))
+    assert (
+        0.75 < (low.distances[:2000] <= nearest).mean() < 0.97
+        and (high.distances[:2000] <= nearest).mean() > 0.99
+    )
+    np.testing.assert_allclose(
+        high.distances, np.linalg.norm(X[high.indices] - X[:, None], axis=2), rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (0, 1e-20), (0, 1e20)])

@@ -1,5 +1,7 @@
 """Which labels to hold out, and what their results say about the accuracy on unlabelled rows."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import betaincinv
 
@@ -28,13 +30,11 @@ def accuracy_interval(right: Array, held: Given, shares: Array, hunch: float) ->
     # Error falls roughly as the fourth root of the number of labels, and the folds saw fewer than the model.
     fraction = 1 - max(1 / FOLDS, np.count_nonzero(held.counts) / max(len(right), 1))
 
-    def beta(error: float) -> tuple[float, float]:
-        return worth * (1 - error) + 2 * hunch, worth * error + 2 * (1 - hunch)
+    def beta(error: Any) -> tuple[float, float]:
+        return float(worth * (1 - error) + 2 * hunch), float(worth * error + 2 * (1 - hunch))
 
     hunch = float(np.clip(hunch, 0.25, 0.75))
     wins, losses = beta(error * fraction**0.25)
-    low, high = (
-        betaincinv(*beta(error * fraction**0.15), 0.05),
-        betaincinv(*beta(error * fraction**0.35), 0.95),
-    )
+    # Where the classes overlap, more labels do not help at all, so the low end counts on no gain.
+    low, high = betaincinv(*beta(error), 0.05), betaincinv(*beta(error * fraction**0.35), 0.95)
     return float(wins / (wins + losses)), float(low), float(high)

@@ -18,6 +18,11 @@ KEPT_CLASSES = 12
 TRIAL_ROWS = 3000
 
 
+def _exact_product(rows: Array, matrix: Array) -> Array:
+    """A float32 product whose rounding does not depend on how many rows are multiplied together."""
+    return (rows @ matrix.astype(np.float64)).astype(np.float32)
+
+
 @dataclass(frozen=True)
 class Predictor:
     #: Maps embedded rows to the space in which the anchors are searched.
@@ -63,16 +68,18 @@ class Predictor:
         return map_rows(self._probabilities, features, 4096)
 
     def _probabilities(self, features: Array) -> Array:
-        voters = self.index.query(features @ self.projection, min(VOTERS, len(self.index.rows)))
+        voters = self.index.query(
+            _exact_product(features, self.projection), min(VOTERS, len(self.index.rows))
+        )
         scores = combine(self.blend.weights, self._evidence(features, *voters))
         return self.blend.soften(softmax(scores + np.log(self.shares, dtype=np.float32)), self.shares)
 
     def _evidence(self, features: Array, indices: Array, distances: Array) -> Array:
-        points = np.concatenate([features @ self.projection, self.index.rows[indices.ravel()]])
+        points = np.concatenate([_exact_product(features, self.projection), self.index.rows[indices.ravel()]])
         weights = heat_weights(distances)
         weights *= rebuilding_weights(points, len(indices) + np.arange(indices.size).reshape(indices.shape))
         weights /= weights.sum(axis=1, keepdims=True)
         vote = (list_matrix(indices, weights, len(self.index.rows)) @ self.votes).toarray()
-        linear = features @ self.slopes + self.offsets
+        linear = _exact_product(features, self.slopes) + self.offsets
         linear -= linear.max(axis=1, keepdims=True)
         return np.stack([np.log(vote / self.shares.astype(np.float32) + np.float32(1e-2)), linear])

@@ -21,7 +21,7 @@ from largescale.storage.tables import check_apart
     "--metric", default="euclidean", show_default=True, help="euclidean, cosine or another of pynndescent's."
 )
 @click.option("--engine", type=click.Choice(ENGINES), default="auto", show_default=True)
-@click.option("--recall", type=float, metavar="SHARE", help="The share of true neighbours to aim for.")
+@click.option("--recall", default=0.98, show_default=True, help="The share of true neighbours to aim for.")
 @click.option("--patch-rows", type=click.IntRange(min=1), metavar="N", help="The most rows searched at once.")
 @click.option("--dry-run", is_flag=True, help="State the memory and disk needed, and stop.")
 @data_options
@@ -32,7 +32,7 @@ def command(
     n_neighbors: int,
     metric: str,
     engine: str,
-    recall: float | None,
+    recall: float,
     patch_rows: int | None,
     dry_run: bool,
     key: str | None,

@@ -162,7 +162,7 @@ def knn_graph(
     *,
     metric_params: dict[str, Any] | None = None,
     engine: str = "auto",
-    recall: float | None = None,
+    recall: float = 0.98,
     patch_rows: int | None = None,
     memory_limit: str | int | None = None,
     work_dir: runs.Location | None = None,
@@ -172,7 +172,7 @@ def knn_graph(
 ) -> Graph:
     """Find each row's `n_neighbors` nearest other rows, approximately, and measure the recall.
 
-    `recall` is the share of true neighbours to aim for: by default 0.98 in one patch and 0.94 across several.
+    `recall` is the share of true neighbours to aim for.
     """
     given = open_data(X)
     search = Search(

@@ -5,6 +5,7 @@ are wide. Its shortlist is then ranked by true distances. The index chooses how 
 shortlisted points it needs by trying them on some of its own rows.
 """
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from largescale.numerics.kmeans import cell_means, kmeans, nearest_centre
 from largescale.numerics.leaf_scan import Leaves
 from largescale.numerics.neighbour_lists import Neighbours, ranked
 from largescale.numerics.pca import principal_axes
+from largescale.numerics.refinement import links_of, second_neighbours
 from largescale.numerics.scaling import Scaling, power_of_two_scaling
 from largescale.numerics.threads import map_rows, parallel_map
 
@@ -26,9 +28,13 @@ EXACT_ROWS = 4096
 MOST_COMPARISONS = 32768
 PROJECTED_WIDTHS = (127, 383)
 TRIAL_QUERIES = 256
-TRIAL_SHORTLIST = 8
+TRIAL_SHORTLIST = 14
 #: Shortlists are this much longer than k, for what rounding in the products may reorder.
 SPARE = 2
+#: The percentage of the usual probes that a guest gets.
+GUEST_EFFORT = 40
+#: A round of refinement leaves about one miss in this many.
+REFINEMENT_GAIN = 4
 
 
 def searchable(rows: Array) -> Array:
@@ -74,15 +80,23 @@ class LeafIndex:
     n_probes: int
     #: Shortlisted points per neighbour wanted.
     surplus: float
+    #: Whether `self_query` goes on to the neighbours of neighbours.
+    refined: bool = False
 
     @classmethod
-    def build(cls, rows: Array, k: int, seed: int, recall: float = 0.98) -> "LeafIndex":
-        """Index `rows` to find about `recall` of the k nearest. With a recall of 1 the search is exact."""
+    def build(
+        cls, rows: Array, k: int, seed: int, recall: float = 0.98, guests: Array | None = None
+    ) -> "LeafIndex":
+        """Index `rows` to find about `recall` of the k nearest. With a recall of 1 the search is exact.
+
+        `guests` marks rows that belong elsewhere, and so have no say in the effort.
+        """
         rows, rng = searchable(rows), np.random.default_rng(seed)
         n, d = rows.shape
         sample = rows[rng.choice(n, min(n, 4096), replace=False)]
         scaling = power_of_two_scaling(sample)
         exact = n <= max(EXACT_ROWS, 4 * TRIAL_SHORTLIST * k) or recall >= 1
+        residents = np.arange(n) if guests is None or guests.all() else np.flatnonzero(~guests)
         for width in [*(width for width in PROJECTED_WIDTHS if 2 * width <= d and not exact), None]:
             axes = None if width is None else principal_axes(scaling(sample), width, seed)[0]
             points = _project(rows, scaling, axes)
@@ -90,7 +104,13 @@ class LeafIndex:
             index = cls(rows, scaling, axes, *cells, len(cells.centres), 1.0)
             leaves = index._lay_out(points)
             if not exact:
-                index = index._tuned(leaves, points, k, recall, rng)
+                index = index._tuned(
+                    leaves,
+                    points,
+                    k,
+                    recall,
+                    rng.choice(residents, TRIAL_QUERIES, len(residents) < TRIAL_QUERIES),
+                )
             if index.surplus <= TRIAL_SHORTLIST / 2:
                 break
         index.__dict__.update(_points=points, _leaves=leaves)
@@ -120,11 +140,8 @@ class LeafIndex:
         leaves[nearest], leaves[:, 0] = leaves[:, 0].copy(), leaves[nearest]
         return leaves
 
-    def _tuned(
-        self, leaves: Leaves, points: Array, k: int, recall: float, rng: np.random.Generator
-    ) -> "LeafIndex":
+    def _tuned(self, leaves: Leaves, points: Array, k: int, recall: float, trial: Array) -> "LeafIndex":
         """Set the effort from where some rows' true neighbours stand in the leaves and the shortlist."""
-        trial = rng.choice(len(points), TRIAL_QUERIES, replace=False)
         keep = (k + 1) * (1 if self.axes is None else TRIAL_SHORTLIST)
 
         def standings(rows: Array) -> Array:
@@ -143,8 +160,13 @@ class LeafIndex:
         places, leaf_ranks = np.hstack(parallel_map(standings, np.split(trial, 4)))
         lost_in_projection = 0 if self.axes is None else (1 - recall) * 0.3
         n_probes = int(np.quantile(leaf_ranks, recall + lost_in_projection)) + 1
+        fewer = int(np.quantile(leaf_ranks, max(1 - REFINEMENT_GAIN * (1 - recall), 0))) + 1
+        # Refinement costs about as much as ten probes, and needs rows whose neighbours keep to a few leaves.
+        refined = recall > 0.985 and fewer + 10 < n_probes and fewer < len(self.centres) / 3
+        n_probes = fewer if refined else n_probes
         return replace(
             self,
+            refined=refined,
             n_probes=min(max(n_probes, 3), MOST_COMPARISONS // LEAF_ROWS, len(self.centres)),
             surplus=float(np.quantile(places, 1 - lost_in_projection) + 1) / (k + 1),
         )
@@ -173,17 +195,45 @@ class LeafIndex:
         parallel_map(search, slices(len(rows), 4096))
         return found
 
-    def self_query(self, k: int) -> Neighbours:
-        """The k nearest other rows of each indexed row."""
-        found = Neighbours.empty(len(self.rows), k)
+    def self_query(self, k: int, guests: Array | None = None) -> Neighbours:
+        """The k nearest other rows of each indexed row.
 
-        def search(part: slice) -> None:
-            own = self.order[part]
-            found.indices[own], found.distances[own] = self._search(self.rows[own], self._points[own], k, own)
+        Only the nearest few of a guest's can be true neighbours, so it is searched with less effort.
+        """
+        found, hasty = Neighbours.empty(len(self.rows), k), copy(self)
+        if self.n_probes < len(self.centres):
+            hasty.__dict__.update(
+                n_probes=-(-self.n_probes * GUEST_EFFORT // 100), surplus=max(self.surplus / 2, 1)
+            )
+        is_guest = np.zeros(len(self.rows), bool) if guests is None else guests[self.order]
+        groups = (self, self.order[~is_guest]), (hasty, self.order[is_guest])
 
-        parallel_map(search, slices(len(self.rows), 2048))
+        def search(batch: tuple[LeafIndex, Array]) -> None:
+            index, own = batch
+            found.indices[own], found.distances[own] = index._search(
+                self.rows[own], self._points[own], k, own
+            )
+
+        parallel_map(search, [(index, own[part]) for index, own in groups for part in slices(len(own), 2048)])
         found.offer_reverse()
+        if self.refined:
+            self._refine(found, groups[0][1])
         return found
+
+    def _refine(self, found: Neighbours, rows: Array) -> None:
+        links, leaf_of = links_of(found.indices), np.empty(len(self.rows), np.int32)
+        leaf_of[self.order] = np.repeat(np.arange(len(self.centres)), np.diff(self.bounds))
+
+        def refine(part: slice) -> None:
+            own = rows[part]
+            candidates = second_neighbours(links, leaf_of, own, self._probes(self._points[own]))
+            found.offer(
+                own,
+                *ranked(self.rows[own], self.rows, candidates, found.indices.shape[1], self.scaling.scale),
+            )
+
+        parallel_map(refine, slices(len(rows), 2048))
+        found.offer_reverse()
 
 
 def _project(rows: Array, scaling: Scaling, axes: Array | None) -> Array:

@@ -99,8 +99,13 @@ class Metric:
         search = sparse_search if sparse.issparse(rows) else _exact_euclidean
         return self._from_euclidean(search(self.points(queries), self.points(rows), k))
 
-    def search(self, rows: Block, k: int, engine: str, seed: int, recall: float) -> Neighbours:
-        """Each row's k nearest other rows. There must be more than k rows."""
+    def search(
+        self, rows: Block, k: int, engine: str, seed: int, recall: float, guests: Array | None = None
+    ) -> Neighbours:
+        """Each row's k nearest other rows. There must be more than k rows.
+
+        `guests` marks the rows whose home is another patch.
+        """
         own = np.arange(rows.shape[0])
         if self.name not in LEAF_METRICS:
             if engine == "auto" and len(own) <= EXACT_ROWS:
@@ -112,7 +117,7 @@ class Metric:
         elif sparse.issparse(points):
             found = sparse_search(points, points, k + 1).without(own)
         else:
-            found = LeafIndex.build(points, k, seed, recall).self_query(k)
+            found = LeafIndex.build(points, k, seed, recall, guests).self_query(k, guests)
         return self._from_euclidean(found)
 
     def _descend(self, rows: Block, k: int, seed: int) -> Neighbours:

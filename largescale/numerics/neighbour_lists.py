@@ -82,7 +82,9 @@ def _dense_distances(queries: Array, rows: Array, candidates: Array, unit: Array
     one, inverse = unit[0], unit[1]
     for i in range(len(candidates)):
         for j in range(candidates.shape[1]):
-            other, total = max(candidates[i, j], 0), one - one
+            other, total = candidates[i, j], one - one
+            if other < 0:
+                continue
             for column in range(rows.shape[1]):
                 gap = (queries[i, column] * one - rows[other, column] * one) * inverse
                 total += gap * gap
@@ -93,7 +95,9 @@ def _dense_distances(queries: Array, rows: Array, candidates: Array, unit: Array
 def _byte_distances(queries: Array, rows: Array, candidates: Array, out: Array) -> None:
     for i in range(len(candidates)):
         for j in range(candidates.shape[1]):
-            other, total = max(candidates[i, j], 0), np.int32(0)
+            other, total = candidates[i, j], np.int32(0)
+            if other < 0:
+                continue
             for column in range(rows.shape[1]):
                 gap = np.int32(np.int32(queries[i, column]) - np.int32(rows[other, column]))
                 total = np.int32(total + np.int32(gap * gap))

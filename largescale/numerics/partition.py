@@ -84,7 +84,7 @@ def _reach(centres: Array, first: Array, second: Array, shared: float) -> float:
     both = np.maximum(ratios[:, :, None], other_ratios[:, None, :])
     needed = np.where(cells[:, :, None] == other_cells[:, None, :], both, np.inf).min(axis=(1, 2))
     # Where even every copy leaves pairs apart, the last few copies would cost far more than they find.
-    share = min(shared, np.isfinite(needed).mean() - 0.005)
+    share = min(shared, np.isfinite(needed).mean() - (1 - shared) / 6)
     return max(float(np.quantile(needed, max(share, 0), method="lower")), 1.02) if share > 0 else 1.02
 
 

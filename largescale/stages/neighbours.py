@@ -20,7 +20,7 @@ from largescale.storage.store import Column
 
 #: Rows whose true neighbours are found by exact search, to measure recall and to set the patches' overlap.
 TRIAL_ROWS = 128
-#: The default shares of true neighbours to aim for, in one patch and across several.
+#: The shares of true neighbours that a model aims for, in one patch and across several.
 RECALL_ALONE, RECALL_ACROSS = 0.98, 0.94
 SAMPLE_PER_PATCH = 600
 
@@ -110,7 +110,9 @@ def neighbour_lists(job: Job, data: Dataset, search: Search) -> NeighbourLists:
 
 def _build(stage: Stage, data: Dataset, search: Search) -> NeighbourLists:
     m, k, patch_rows = data.shape[0], search.n_neighbors, search.patch_size(data)
-    trial = data.sample(TRIAL_ROWS if m > EXACT_ROWS else TRIAL_ROWS // 4, search.seed)
+    # It takes more rows to see rarer misses.
+    n_trials = TRIAL_ROWS // 4 if m <= EXACT_ROWS else TRIAL_ROWS * (3 if search.misses(2) < 0.01 else 1)
+    trial = data.sample(n_trials, search.seed)
     truth = stage.checkpoint(lambda part: _true_neighbours(part, data, search, trial))
     partition, n_patches = None, 1
     if m > patch_rows:
@@ -203,15 +205,17 @@ def _scatter(
     if partition is not None:
         homes, positions, patches = partition.assign(metric.points(block), ids)
     home.write(start, homes)
-    rows.send(start // block_rows, patches, ids, block, rows=positions)
+    rows.send(start // block_rows, patches, ids, homes.astype(np.int32), block, rows=positions)
 
 
 def _search(patch: int, rows: Regroup, lists: Regroup, search: Search, block_rows: int) -> None:
-    ids, points = rows.receive(patch)
+    ids, homes, points = rows.receive(patch)
     # Patches that overlap find some of what each other misses, which pays for the pairs that share none.
     k, recall = search.n_neighbors, 1 - search.misses(rows.n_keys) * (1 if rows.n_keys == 1 else 0.8)
     found = (
-        search.metric.search(points, k, search.engine, search.seed + patch, recall) if len(ids) > k else None
+        search.metric.search(points, k, search.engine, search.seed + patch, recall, homes != patch)
+        if len(ids) > k
+        else None
     )
     del points
     indices, distances = found or Neighbours.empty(len(ids), k)

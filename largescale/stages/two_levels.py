@@ -112,7 +112,7 @@ class TwoLevels:
     def _anchor_bytes(self, n_rows: int, labels: Labels, width: int) -> float:
         c = len(labels.classes)
         anchors = min(n_rows, len(labels.rows) + self._n_others(c))
-        return anchors * (2000 + 14 * width + 40 * c) + 2e7
+        return anchors * (2000 + 14 * width + 64 * c) + 40 * c * len(labels.rows) + 2e7
 
     def needs(self, data: Dataset, labels: Labels, search: Search | None) -> Needs:
         """With `search`, the neighbours are to be found among the embedded rows."""
