@@ -72,35 +72,37 @@ def first_fit(data, work):
 
 def large_graph(data, work):
     grow("images", data / "fashion.npz", 1_000_000, folder := work / "million")
-    theirs = measure(
-        [*PEERS, "out_of_core", "rows.zarr", "theirs", "out.npy"], watch=folder / "theirs", cwd=folder
-    )
-    shutil.rmtree(folder / "theirs")
     sample, recall = library.recall_judge(zarr.open_array(folder / "rows.zarr", mode="r")[:], n=500)
-    wanted = recall(np.load(folder / "out.npy")[sample])
-    for target in (0.94, 0.96, 0.97, 0.98, 0.99, 0.995, 0.997, 0.998, 0.999):
-        if 1 - target > 1.5 * (1 - wanted):
-            continue
-        options = ["--memory", theirs.peak_memory, "--recall", target, "--quiet"]
-        ours = measure(
-            [*LARGESCALE, "graph", "rows.zarr", "--out", f"ours-{target}", *options],
-            watch=folder / f"ours-{target}",
-            cwd=folder,
+    for job, target in (("out_of_core_light", 0.98), ("out_of_core", 0.998)):
+        theirs = measure([*PEERS, job, "rows.zarr", job, "out.npy"], watch=folder / job, cwd=folder)
+        shutil.rmtree(folder / job)
+        command = [
+            "graph",
+            "rows.zarr",
+            "--out",
+            job,
+            "--memory",
+            theirs.peak_memory,
+            "--recall",
+            target,
+            "--quiet",
+        ]
+        ours = measure([*LARGESCALE, *command], watch=folder / job, cwd=folder)
+        recalls = [
+            recall(lists[sample]) for lists in (ls.load(folder / job).indices, np.load(folder / "out.npy"))
+        ]
+        sizes = [
+            f"{getattr(ours, name) / 1e9:.1f} and {getattr(theirs, name) / 1e9:.1f} GB"
+            for name in ("peak_memory", "peak_disk")
+        ]
+        note = f"recall {recalls[0]:.3f} and {recalls[1]:.3f}; memory {sizes[0]}; scratch {sizes[1]}"
+        yield (
+            f"`graph --recall {target}`, 1,000,000 grown images from zarr",
+            ours.seconds,
+            f"pynndescent {job}",
+            theirs.seconds,
+            note,
         )
-        if (found := recall(ls.load(folder / f"ours-{target}").indices[sample])) >= wanted:
-            break
-    sizes = [
-        f"{getattr(ours, name) / 1e9:.1f} and {getattr(theirs, name) / 1e9:.1f} GB"
-        for name in ("peak_memory", "peak_disk")
-    ]
-    note = f"recall {found:.3f} (`--recall {target}`) and {wanted:.3f}; memory {sizes[0]}; scratch {sizes[1]}"
-    yield (
-        "`graph` of 1,000,000 grown images from zarr",
-        ours.seconds,
-        "pynndescent.out_of_core",
-        theirs.seconds,
-        note,
-    )
 
 
 def draw_growth(data, work, picture):

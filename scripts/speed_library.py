@@ -14,7 +14,7 @@ from largescale.numerics import retarget
 from largescale.numerics.cg import conjugate_gradients
 from largescale.numerics.graph_step import graph_step
 from largescale.numerics.nnls import reconstruction_weights
-from largescale.numerics.threads import matmul, using_threads
+from largescale.numerics.threads import using_threads
 
 CORES = os.cpu_count()
 
@@ -211,7 +211,7 @@ def prediction(data, work):
         stored = zarr.create_array(
             work / "predict.zarr", data=rows, chunks=(8192, rows.shape[1]), overwrite=True
         )
-        model = ls.ReLSR().fit(rows[:5000], labels[:5000])
+        model = ls.ReLSR().fit(rows[:20_000], few_labels(labels[:20_000]))
 
         def read(stored=stored):
             for start in range(0, stored.shape[0], 65536):
@@ -242,13 +242,15 @@ def machine_rates(data, work):
     """Each heavy step's rate beside the machine's own, in place of a peer."""
     from largescale.numerics.laplacian import quadratic_form
     from largescale.numerics.leaves import LeafIndex
+    from largescale.numerics.linear import FeatureMap, LinearPredictor
     from largescale.numerics.moments import Moments
+    from largescale.numerics.scaling import Scaling
     from largescale.numerics.threads import parallel_map
 
     X = load(data, "fashion")[0]
     Z, square, large = (
         X / np.float32(255),
-        np.ones((2048, 2048), np.float32),
+        np.ones((1024, 1024), np.float32),
         np.ones((1 << 19, 512), np.float32),
     )
     lists = ls.knn_graph(X, 32)
@@ -256,9 +258,15 @@ def machine_rates(data, work):
     with using_threads(CORES):
         index = LeafIndex.build(X, 15, 0)
         compared = 2 * len(X) * index.n_probes * np.mean(np.diff(index.bounds)) * (index.centres.shape[1] + 1)
-        weights, tall = np.ones((512, 10), np.float32), np.tile(square, (8, 1))
+        linear = LinearPredictor(
+            FeatureMap(Scaling(np.zeros(512), 1.0), "float32"), np.ones((512, 10)), np.zeros(10)
+        )
         steps = {
-            "matrix product": (lambda: matmul(tall, square), 16 * 2048**3, "flops"),
+            "matrix product": (
+                lambda: parallel_map(lambda _: (square @ square)[0, 0], range(64)),
+                128 * 1024**3,
+                "flops",
+            ),
             "memory": (lambda: parallel_map(np.max, parts), large.nbytes, "bytes"),
             "neighbour search": (lambda: index.self_query(15), compared, "flops"),
             "assembling ZᵀLZ": (
@@ -272,7 +280,7 @@ def machine_rates(data, work):
                 "bytes",
             ),
             "checking rows": (lambda: parallel_map(Moments.of, parts), large.nbytes, "bytes"),
-            "linear scores": (lambda: matmul(large, weights), large.nbytes, "bytes"),
+            "linear scores": (lambda: parallel_map(linear.scores, parts), large.nbytes, "bytes"),
         }
         times, _ = best_times(*(step[0] for step in steps.values()))
     best = {}

@@ -163,6 +163,15 @@ def test_the_nystrom_map_bends_the_boundary(name):
     assert getattr(ls, name)().fit(X, y).score(X, truth) < 0.8
 
 
+@pytest.mark.parametrize(("dtype", "c"), [(np.uint8, 3), (np.float32, 11), (np.float32, 30)])
+def test_large_inputs_in_single_precision_score_as_their_coefficients_say(dtype, c):
+    X, truth, y = blobs(12_001, 400, c)
+    X = (X * 10 + 60).clip(0).astype(dtype)
+    model = ls.ReLSR().fit(X, y)
+    np.testing.assert_allclose(model.decision_function(X), X @ model.coef_.T + model.intercept_, atol=1e-4)
+    assert (model.transduction_ == truth).mean() > 0.99
+
+
 def test_lsr_without_a_ridge_is_least_squares(small_blocks):
     X, truth, _ = blobs(1000)
     expected = np.linalg.lstsq(np.column_stack([X, np.ones(1000)]), np.eye(3)[truth])[0]

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from largescale.blocks import Array, Block, dense
+from largescale.numerics.jit import kernel
 from largescale.numerics.nystrom import Nystrom
 from largescale.numerics.scaling import Scaling
 from largescale.numerics.threads import map_rows
@@ -44,6 +45,31 @@ class FeatureMap:
         return rows if self.nystrom is None else self.nystrom(rows)
 
 
+def _suits_kernel(rows: Block, n_classes: int) -> bool:
+    many = isinstance(rows, np.ndarray) and rows.size >= 1 << 18 and rows.shape[1] >= 64
+    return many and rows.dtype in (np.uint8, np.float32) and n_classes <= 20
+
+
+@kernel
+def _few_scores(rows: Array, weights: Array, out: Array) -> None:
+    """out = rows @ weights.T, two rows by five classes at a time. BLAS spends longer copying the rows."""
+    last_row, last = len(rows) - 1, len(weights) - 1
+    for i in range(0, len(rows), 2):
+        j = min(i + 1, last_row)
+        for a in range(0, len(weights), 5):
+            b, c, d, e = min(a + 1, last), min(a + 2, last), min(a + 3, last), min(a + 4, last)
+            ia = ib = ic = id_ = ie = ja = jb = jc = jd = je = np.float32(0)
+            for column in range(rows.shape[1]):
+                x, y = np.float32(rows[i, column]), np.float32(rows[j, column])
+                ia, ja = ia + x * weights[a, column], ja + y * weights[a, column]
+                ib, jb = ib + x * weights[b, column], jb + y * weights[b, column]
+                ic, jc = ic + x * weights[c, column], jc + y * weights[c, column]
+                id_, jd = id_ + x * weights[d, column], jd + y * weights[d, column]
+                ie, je = ie + x * weights[e, column], je + y * weights[e, column]
+            out[i, a], out[i, b], out[i, c], out[i, d], out[i, e] = ia, ib, ic, id_, ie
+            out[j, a], out[j, b], out[j, c], out[j, d], out[j, e] = ja, jb, jc, jd, je
+
+
 @dataclass(frozen=True)
 class LinearPredictor:
     features: FeatureMap
@@ -68,6 +94,17 @@ class LinearPredictor:
         return coefficients.astype(self.features.dtype), intercept
 
     def scores(self, rows: Block) -> Array:
+        if (
+            self._direct is not None
+            and self.features.dtype == "float32"
+            and _suits_kernel(rows, len(self.intercept))
+        ):
+            out = np.empty((len(rows), len(self.intercept)))
+            _few_scores(
+                np.require(rows, None, ["C", "W"]), np.ascontiguousarray(self._direct[0].T, np.float32), out
+            )
+            return out + self._direct[1]
+
         def of_part(part: Block) -> Array:
             if self._direct is None:
                 return self.features(part) @ self.weights.astype(self.features.dtype) + self.intercept
