@@ -14,7 +14,7 @@ if __name__ == "__main__":
     columns = {}
     for name in ("fashion", "mnist", "isolet1"):
         X, truth = load(Path(sys.argv[1]), name)
-        graph, draws = ls.knn_graph(X, 32), [few_labels(truth, 10, seed) for seed in range(100, 100 + DRAWS)]
+        graph, draws = ls.knn_graph(X, 32), [few_labels(truth, seed) for seed in range(100, 100 + DRAWS)]
         models = {
             "`LSR()`": ls.LSR(),
             "`DLSR()`": ls.DLSR(),

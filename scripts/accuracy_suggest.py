@@ -9,7 +9,7 @@ import numpy as np
 from accuracy import error_ratio, fitted, percent_right, print_row
 from accuracy_sets import PANEL, load, reveal
 
-from largescale.anchors import choose_rows
+import largescale as ls
 
 ROUNDS = 5
 
@@ -20,8 +20,7 @@ def chosen_and_random(X, truth, seed):
     batch, labels, random = np.count_nonzero(start >= 0), start.copy(), start.copy()
     model = fitted(X, labels, seed)
     for _ in range(ROUNDS):
-        lists = model.graph_.indices[...], model.graph_.distances[...]
-        rows = choose_rows(*lists, batch, np.flatnonzero(labels >= 0), model.label_distributions_, seed)
+        rows = ls.suggest(model, batch, random_state=seed)["row"]
         labels[rows] = truth[rows]
         model = fitted(X, labels, seed)
     rows = np.random.default_rng([seed, 1]).choice(np.flatnonzero(start < 0), ROUNDS * batch, replace=False)

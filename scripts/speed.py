@@ -70,53 +70,56 @@ def first_fit(data, work):
     yield "first `fit`, nothing compiled yet", ours.seconds, POISSON, theirs.seconds, ""
 
 
-def large_graph(data, work):
-    grow("images", data / "fashion.npz", 1_000_000, folder := work / "million")
+def large_graph(data, work, job="out_of_core_light", target=0.98):
+    grow("images", data / "fashion.npz", 1_000_000, folder := work / f"million-{target}")
     sample, recall = library.recall_judge(zarr.open_array(folder / "rows.zarr", mode="r")[:], n=500)
-    for job, target in (("out_of_core_light", 0.98), ("out_of_core", 0.998)):
-        theirs = measure([*PEERS, job, "rows.zarr", job, "out.npy"], watch=folder / job, cwd=folder)
-        shutil.rmtree(folder / job)
-        command = [
-            "graph",
-            "rows.zarr",
-            "--out",
-            job,
-            "--memory",
-            theirs.peak_memory,
-            "--recall",
-            target,
-            "--quiet",
-        ]
-        ours = measure([*LARGESCALE, *command], watch=folder / job, cwd=folder)
-        recalls = [
-            recall(lists[sample]) for lists in (ls.load(folder / job).indices, np.load(folder / "out.npy"))
-        ]
-        sizes = [
-            f"{getattr(ours, name) / 1e9:.1f} and {getattr(theirs, name) / 1e9:.1f} GB"
-            for name in ("peak_memory", "peak_disk")
-        ]
-        note = f"recall {recalls[0]:.3f} and {recalls[1]:.3f}; memory {sizes[0]}; scratch {sizes[1]}"
-        yield (
-            f"`graph --recall {target}`, 1,000,000 grown images from zarr",
-            ours.seconds,
-            f"pynndescent {job}",
-            theirs.seconds,
-            note,
-        )
+    theirs = measure([*PEERS, job, "rows.zarr", job, "out.npy"], watch=folder / job, cwd=folder)
+    shutil.rmtree(folder / job)
+    command = [
+        "graph",
+        "rows.zarr",
+        "--out",
+        job,
+        "--memory",
+        theirs.peak_memory,
+        "--recall",
+        target,
+        "--quiet",
+    ]
+    ours = measure([*LARGESCALE, *command], watch=folder / job, cwd=folder)
+    recalls = [
+        recall(lists[sample]) for lists in (ls.load(folder / job).indices, np.load(folder / "out.npy"))
+    ]
+    sizes = [
+        f"{getattr(ours, name) / 1e9:.1f} and {getattr(theirs, name) / 1e9:.1f} GB"
+        for name in ("peak_memory", "peak_disk")
+    ]
+    note = f"recall {recalls[0]:.3f} and {recalls[1]:.3f}; memory {sizes[0]}; scratch {sizes[1]}"
+    yield (
+        f"`graph --recall {target}`, 1,000,000 grown images from zarr",
+        ours.seconds,
+        f"pynndescent {job}",
+        theirs.seconds,
+        note,
+    )
+
+
+def large_graph_at_high_recall(data, work):
+    return large_graph(data, work, "out_of_core", 0.998)
 
 
 def draw_growth(data, work, picture):
     import matplotlib.pyplot as plt
 
     sizes, lines = (
-        [1000, 10_000, 100_000, 1_000_000],
+        [3000, 30_000, 300_000],
         {"semisupervisedclassifier": "largescale", "poisson": POISSON, "spreading": "LabelSpreading"},
     )
     results = {how: [] for how in lines}
     for size in sizes:
         grow("images", data / "fashion.npz", size, folder := work / f"grown-{size}")
         for how in lines:
-            if how != "spreading" or size <= 10_000:
+            if how != "spreading" or size <= 30_000:
                 results[how].append((run := _label(folder, how))[0])
                 print(
                     f"{size:,} rows, {lines[how]}: {run[0].seconds:.1f} s, {run[0].peak_memory / 1e9:.2f} GB, {run[1]:.1%}",
@@ -133,7 +136,7 @@ def draw_growth(data, work, picture):
 
 
 ROWS = [
-    library.graph, large_graph, fit, first_fit, library.s_step, library.multi_class_cg, library.least_squares,
+    library.graph, large_graph, large_graph_at_high_recall, fit, first_fit, library.s_step, library.multi_class_cg, library.least_squares,
     library.retargeting, library.prediction, library.small_jobs, library.machine_rates,
 ]  # fmt: skip
 

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.optimize
 import scipy.sparse.linalg
 import zarr
+from accuracy_sets import reveal
 from measure import best_times
 from scipy import sparse
 
@@ -24,11 +25,8 @@ def load(data, name):
         return file["X"], file["y"]
 
 
-def few_labels(truth, per_class=10, seed=0):
-    order, y = np.random.default_rng(seed).permutation(len(truth)), np.full(len(truth), -1)
-    for label in np.unique(truth):
-        y[order[truth[order] == label][:per_class]] = label
-    return y
+def few_labels(truth, seed=0):
+    return reveal(truth, "10/class", seed)
 
 
 def recall_judge(X, k=15, n=1000):

@@ -100,6 +100,18 @@ def test_a_damaged_piece_is_never_read_as_something_else(tmp_path_factory, place
             np.testing.assert_array_equal(store.pick(["piece"], i)[0], np.full(8, i))
 
 
+def test_a_failure_to_read_is_not_taken_for_damage(tmp_path, monkeypatch):
+    store = FileStore(Files(tmp_path))
+    store.put("piece", [1])
+
+    def refuse(*_, **__):
+        raise PermissionError("the credentials have expired")
+
+    monkeypatch.setattr(type(store.files.fs), "cat_file", refuse)
+    with pytest.raises(PermissionError):
+        store.pick(["piece"], 0)
+
+
 def test_zarr_reads_what_a_run_holds(tmp_path, small_blocks):
     X, _, y = blobs(700)
     model = ls.SSGReLSR().fit(X, y)

@@ -10,7 +10,7 @@ from largescale.numerics.cg import Solution, conjugate_gradients
 from largescale.numerics.graph_step import graph_step
 from largescale.numerics.jit import kernel
 from largescale.numerics.leaves import LeafIndex
-from largescale.numerics.neighbour_lists import Neighbours
+from largescale.numerics.neighbour_lists import Neighbours, list_matrix
 from largescale.numerics.nnls import reconstruction_weights
 
 N_NEIGHBORS = 15
@@ -29,13 +29,6 @@ def rebuilding_weights(points: Array, indices: Array) -> Array:
     """How much each listed point helps to rebuild its row, for the first len(indices) points. Never zero."""
     weights = reconstruction_weights(points.astype(np.float64), np.arange(len(indices)), indices)[0]
     return 0.02 + np.minimum(weights, 1)
-
-
-def list_matrix(indices: Array, values: Array, n_columns: int) -> sparse.csr_array:
-    """The matrix whose row i holds values[i] in the columns indices[i]. Unfilled slots must have value 0."""
-    n, k = indices.shape
-    starts = k * np.arange(n + 1, dtype=np.int32 if n * k < 2**31 else np.int64)
-    return sparse.csr_array((values.ravel(), np.maximum(indices, 0).ravel(), starts), (n, n_columns))
 
 
 def search(points: Array, seed: int) -> Neighbours:

@@ -7,10 +7,11 @@ from scipy import sparse
 
 from largescale.anchors.blend import Blend, combine, fit_blend
 from largescale.anchors.gaussians import Moments
-from largescale.anchors.graph import heat_weights, list_matrix, rebuilding_weights
+from largescale.anchors.graph import heat_weights, rebuilding_weights
 from largescale.anchors.shares import softmax
 from largescale.blocks import Array
 from largescale.numerics.leaves import LeafIndex
+from largescale.numerics.neighbour_lists import list_matrix
 from largescale.numerics.threads import cross, map_rows, matmul
 
 VOTERS = 12

@@ -9,7 +9,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 
 from largescale.errors import ResourceError
-from largescale.execution.memory import PROCESS_BYTES, resolve_limit, size_text
+from largescale.execution.memory import PROCESS_BYTES, WORKER_BYTES, resolve_limit, size_text
 from largescale.execution.runners import WORKER_SHARE
 
 #: Of what the processes' libraries leave, the calling process keeps this much for the model and the labels.
@@ -20,12 +20,12 @@ DRIVER_SHARE = 0.15
 def local_workers(n: int, memory: str | None, threads: int | None) -> Iterator[int]:
     """Make a cluster the active one. Yields the part of the memory limit that is left for this process."""
     limit = resolve_limit(memory)
-    if (spare := limit - (n + 1) * PROCESS_BYTES) <= 0:
+    if (spare := limit - PROCESS_BYTES - n * WORKER_BYTES) <= 0:
         raise ResourceError(
             f"{n} workers and this process need {size_text(limit - spare)} of memory for their libraries "
             f"alone, and the limit is {size_text(limit)}. Raise --memory or use fewer --workers."
         )
-    each = PROCESS_BYTES + (1 - DRIVER_SHARE) * spare / n
+    each = WORKER_BYTES + (1 - DRIVER_SHARE) * spare / n
     # Tasks leave nothing in a worker's memory, so there is nothing to spill and no reason to pause.
     config = {f"distributed.worker.memory.{name}": False for name in ("target", "spill", "pause")}
     with (

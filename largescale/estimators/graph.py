@@ -14,9 +14,10 @@ from largescale.estimators.data import Data, StoredIds, open_data, store_ids
 from largescale.estimators.jobs import portable, running, seed_of
 from largescale.execution.job import Job, Plan
 from largescale.numerics.metrics import Metric
+from largescale.numerics.neighbour_lists import list_matrix
 from largescale.stages import intake
 from largescale.stages.dataset import Dataset
-from largescale.stages.edges import Heat, lists_as_csr
+from largescale.stages.edges import Heat
 from largescale.stages.graph_regression import LearnedLists
 from largescale.stages.neighbours import NeighbourLists, Search, neighbour_lists
 from largescale.storage import runs
@@ -89,14 +90,14 @@ class Graph:
             indices, weights = (
                 np.asarray(LazyArray(c)) for c in (self.learned.indices, self.learned.weights)
             )
-            rebuilding = lists_as_csr(indices.clip(0), weights, self.n_rows)
+            rebuilding = list_matrix(indices, weights, self.n_rows)
             rebuilding.eliminate_zeros()
             return ((rebuilding + rebuilding.T) / 2 if self.symmetric else rebuilding.T).tocsr()
         indices, distances = np.array(self.indices), np.array(self.distances)
         if mode == "distance":
-            return lists_as_csr(indices, distances, self.n_rows)
+            return list_matrix(indices, distances, self.n_rows)
         heat = self.heat or Heat.adapted(self._lists)
-        directed = lists_as_csr(indices[:, : self.degree], heat(distances[:, : self.degree]), self.n_rows)
+        directed = list_matrix(indices[:, : self.degree], heat(distances[:, : self.degree]), self.n_rows)
         return directed.maximum(directed.T).tocsr()
 
     def save(self, path: runs.Location) -> None:

@@ -17,6 +17,8 @@ from largescale.errors import InputError
 
 #: What a process holds before any data: the interpreter, the libraries and compiled code.
 PROCESS_BYTES = 400_000_000
+#: The same for a worker, which needs neither scikit-learn nor the table writers.
+WORKER_BYTES = 310_000_000
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 

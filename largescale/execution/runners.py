@@ -14,7 +14,7 @@ import dask.threaded
 from dask.base import get_scheduler
 
 from largescale.errors import ClusterError
-from largescale.execution.memory import PROCESS_BYTES, release_freed, reserved, reuse_temporaries
+from largescale.execution.memory import WORKER_BYTES, release_freed, reserved, reuse_temporaries
 from largescale.numerics.threads import using_threads
 from largescale.storage.store import FileStore
 from largescale.version import __version__
@@ -62,10 +62,10 @@ class LocalRunner(Runner):
         self.in_process = get in (dask.threaded.get, dask.local.get_sync)
 
     def task_room(self, budget: float) -> float:
-        return budget if self.in_process else budget - PROCESS_BYTES
+        return budget if self.in_process else budget - WORKER_BYTES
 
     def run(self, tasks: Sequence[Task], need: float, budget: float, done: Callable[[int], None]) -> None:
-        room = int(budget // max(need + (0 if self.in_process else PROCESS_BYTES), 1))
+        room = int(budget // max(need + (0 if self.in_process else WORKER_BYTES), 1))
         width = 1 if self.get is dask.local.get_sync else max(min(self.threads, len(tasks), room), 1)
         # With few tasks, each may use every core, so that none idles while the last ones end.
         threads = self.threads if len(tasks) < 4 * width else -(-self.threads // width)
@@ -84,7 +84,7 @@ class LocalRunner(Runner):
 
 
 def _worker_room(limit: float | None) -> float:
-    return WORKER_SHARE * limit - PROCESS_BYTES if limit else float("inf")
+    return WORKER_SHARE * limit - WORKER_BYTES if limit else float("inf")
 
 
 def _perform_on_worker(task: Task, need: float, alone: bool) -> None:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from largescale.blocks import Array, Block, slices
 from largescale.numerics.jit import kernel
@@ -32,6 +33,15 @@ class Neighbours(NamedTuple):
         keep = self.indices != own[:, None]
         keep[keep.all(axis=1), -1] = False
         return Neighbours(*(part[keep].reshape(len(own), -1) for part in self))
+
+
+def list_matrix(indices: Array, values: Array, n_columns: int) -> sparse.csr_array:
+    """The matrix whose row i holds values[i] in the columns indices[i]. Unfilled slots must have value 0."""
+    n, k = indices.shape
+    starts = k * np.arange(n + 1, dtype=np.int32 if n * k < 2**31 else np.int64)
+    return sparse.csr_array(
+        (values.ravel(), np.maximum(indices, 0, dtype=starts.dtype).ravel(), starts), (n, n_columns)
+    )
 
 
 def _ids(values: Array) -> Array:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from largescale.anchors.graph import heat_weights, list_matrix
+from largescale.anchors.graph import heat_weights
 from largescale.blocks import Array, square_norms
 from largescale.numerics.metrics import Metric
+from largescale.numerics.neighbour_lists import list_matrix
 from largescale.numerics.pca import principal_axes
 
 NEIGHBOURS = 20

@@ -6,10 +6,9 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from largescale.anchors import N_NEIGHBORS, choose_rows
-from largescale.anchors.graph import list_matrix
 from largescale.blocks import Array
 from largescale.numerics.metrics import Metric
-from largescale.numerics.neighbour_lists import Neighbours
+from largescale.numerics.neighbour_lists import Neighbours, list_matrix
 from largescale.review.cells import cell_lists
 from largescale.review.run import Run, nearest_of, sample_rows
 from largescale.stages.labelling import UNREACHED

@@ -8,15 +8,9 @@ from scipy import sparse
 
 from largescale.blocks import Array, Block
 from largescale.errors import InputError
+from largescale.numerics.neighbour_lists import list_matrix
 from largescale.stages.neighbours import NeighbourLists
 from largescale.storage.rows import Rows
-
-
-def lists_as_csr(indices: Array, values: Array, n_columns: int) -> Block:
-    """Lists as CSR rows, still nearest first."""
-    n, k = indices.shape
-    starts = np.arange(n + 1, dtype=np.int32 if n * k < 2**31 else np.int64) * k
-    return sparse.csr_array((values.ravel(), indices.ravel().astype(starts.dtype), starts), (n, n_columns))
 
 
 @dataclass(frozen=True)
@@ -59,9 +53,7 @@ class ListEdges:
         indices, distances = (
             c.read(start, stop)[:, : self.degree] for c in (self.lists.indices, self.lists.distances)
         )
-        return self.lists.home.read(start, stop), lists_as_csr(
-            indices, distances, self.lists.indices.shape[0]
-        )
+        return self.lists.home.read(start, stop), list_matrix(indices, distances, self.lists.indices.shape[0])
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,16 @@ from scipy import sparse
 
 from largescale.anchors import N_NEIGHBORS, AnchorFit, Embedding, Predictor, fit_anchors, fit_embedding
 from largescale.anchors.graph import heat_weights
-from largescale.blocks import Array, Block
+from largescale.blocks import Array, Block, dense
 from largescale.execution.job import Job, Ref, Results, Stage
 from largescale.execution.memory import Needs
 from largescale.execution.regroup import Regroup
 from largescale.numerics.metrics import Metric
+from largescale.numerics.neighbour_lists import list_matrix
 from largescale.numerics.threads import map_rows
 from largescale.stages.components import Reach, find_reach
 from largescale.stages.dataset import Dataset, Survey, joined
-from largescale.stages.edges import ListEdges, lists_as_csr
+from largescale.stages.edges import ListEdges
 from largescale.stages.labelling import Labelling, Top, kept_classes, labelling_needs
 from largescale.stages.neighbours import RECALL_ALONE, NeighbourLists, Search
 from largescale.stages.tiles import Tile, Tiles, cut_into_tiles, cutting_bytes, in_row_order, tile_rows
@@ -112,7 +113,7 @@ class TwoLevels:
     def _anchor_bytes(self, n_rows: int, labels: Labels, width: int) -> float:
         c = len(labels.classes)
         anchors = min(n_rows, len(labels.rows) + self._n_others(c))
-        return anchors * (2000 + 14 * width + 64 * c) + 40 * c * len(labels.rows) + 2e7
+        return anchors * (1400 + 10 * width + 64 * c) + 40 * c * len(labels.rows) + 2e7
 
     def needs(self, data: Dataset, labels: Labels, search: Search | None) -> Needs:
         """With `search`, the neighbours are to be found among the embedded rows."""
@@ -281,17 +282,19 @@ def _blend(
     block_rows: int,
 ) -> None:
     top = Top(*gathered.receive(number))
-    scores, kept = lists_as_csr(*top, n_classes), top.classes.shape[1]
+    scores, kept = list_matrix(*top, n_classes), top.classes.shape[1]
+    # Sparse times dense is the faster product, unless most classes have been dropped.
+    scores = scores.toarray() if n_classes <= 2 * kept else scores
     targets, distances = tile.lists(tile.targets), tile.lists(tile.values)
 
     def blended(part: slice) -> Array:
         weights = heat_weights(distances[part]) + np.float32(1e-30)
         weights *= smoothing / weights.sum(axis=1, keepdims=True)
         own = np.full((len(weights), 1), 1 - smoothing, np.float32)
-        mixing: sparse.csr_array = lists_as_csr(
+        mixing: sparse.csr_array = list_matrix(
             np.hstack([tile.home[part, None], targets[part]]), np.hstack([own, weights]), len(tile.ids)
         )
-        return (mixing @ scores).toarray()
+        return dense(mixing @ scores)
 
     ids = tile.ids[tile.home]
     returned.send(number, ids // block_rows, ids, *Top.of(blended, len(ids), n_classes, kept))

@@ -1,5 +1,6 @@
 """A folder on a disk or in an object store, whose files appear whole or not at all."""
 
+import errno
 import os
 import re
 import shutil
@@ -69,8 +70,11 @@ class Files:
         starts, stops = map(list, zip(*ranges, strict=True))
         found = self.fs.cat_ranges([self._full(path) for path in paths], starts, stops, on_error="return")
         for path, data in zip(paths, found, strict=True):
+            # An object store calls a range past the end invalid. Other failures are no reason to redo work.
+            if isinstance(data, FileNotFoundError) or getattr(data, "errno", None) == errno.EINVAL:
+                raise self.damaged(path, "missing or truncated") from data
             if isinstance(data, Exception):
-                raise self.damaged(path, f"missing or unreadable ({type(data).__name__})") from data
+                raise data
         return found
 
     def exists(self, path: str = "") -> bool:
