@@ -134,7 +134,7 @@ def tight_limit(bench):
 
 def workers(bench):
     (one, expected), (two, found) = (
-        bench.run("narrow-3m", "--workers", n, "--threads", "1", "--memory", "2GB") for n in "12"
+        bench.run("images-2m", "--workers", n, "--threads", "1", "--memory", "2GB") for n in "12"
     )
     print(
         f"    Two workers were {one.seconds / two.seconds:.2f} times as fast; {(found != expected).sum()} labels differ."

@@ -7,6 +7,7 @@ import scipy.optimize
 import scipy.sparse.linalg
 import zarr
 from accuracy_sets import reveal
+from grow import embedding
 from measure import best_times
 from scipy import sparse
 
@@ -234,6 +235,24 @@ def small_jobs(data, work):
             lambda model=model: model.predict(X[:1]), lambda: peer.predict(X[:1]), repeats=20
         )
         yield f"{name}, predict of one row", ours, "LabelSpreading", theirs, ""
+
+
+def other_shapes(data, work):
+    """Generated clusters in other widths and dtypes."""
+    from pynndescent import NNDescent
+
+    for m, d, dtype in ((200_000, 16, np.float32), (50_000, 384, np.float16), (20_000, 4096, np.float32)):
+        rng = np.random.default_rng(0)
+        X = embedding(d)[0](truth := rng.integers(10, size=m), rng).astype(dtype)
+        (sample, recall), y = recall_judge(X, n=300), few_labels(truth)
+        (ours, theirs, fit), (found, lists, _) = best_times(
+            lambda X=X: ls.knn_graph(X, 15).indices,
+            lambda X=X: NNDescent(X.astype(np.float32, copy=False), n_neighbors=16).neighbor_graph[0],
+            lambda X=X, y=y: ls.SemiSupervisedClassifier().fit(X, y),
+            repeats=2,
+        )
+        note = f"recall {recall(found[sample]):.3f} and {recall(lists[sample]):.3f}; the default model fits in {fit:.1f} s"
+        yield f"15 neighbours, {m:,} x {d:,} {np.dtype(dtype)}", ours, "pynndescent", theirs, note
 
 
 def machine_rates(data, work):

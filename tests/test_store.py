@@ -59,6 +59,7 @@ def test_a_lazy_array_indexes_like_numpy(data):
     rows = arrays.arrays(int, st.integers(0, 6), elements=st.integers(-23, 22))
     index = data.draw(arrays.basic_indices(values.shape, allow_newaxis=True) | rows | arrays.arrays(bool, 23))
     np.testing.assert_array_equal(LazyArray(column)[index], values[index], strict=True)
+    assert LazyArray(column).sum(axis=1).tolist() == values.sum(axis=1).tolist()
 
 
 def test_a_chunk_is_written_whole_or_not_at_all():

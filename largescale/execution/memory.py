@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import psutil
 from dask.utils import parse_bytes
 
@@ -19,6 +18,7 @@ from largescale.errors import InputError
 PROCESS_BYTES = 400_000_000
 #: The same for a worker, which needs neither scikit-learn nor the table writers.
 WORKER_BYTES = 310_000_000
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -67,9 +67,11 @@ def _allocator() -> Any:
 def reuse_temporaries() -> None:
     """Have glibc recycle arrays of a few megabytes, where it would map and fault in each one afresh.
 
-    It does so for sizes up to that of the largest block under 32 MB that has been freed.
+    These are the sizes that it would reach by itself, except in a dask worker, which fixes smaller ones.
     """
-    np.empty(31 << 20, np.uint8)
+    if (allocator := _allocator()) is not None:
+        allocator.mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        allocator.mallopt(M_TRIM_THRESHOLD, 64 << 20)
 
 
 def release_freed() -> None:

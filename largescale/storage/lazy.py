@@ -8,6 +8,21 @@ import numpy as np
 from largescale.blocks import Array, slices
 from largescale.storage.store import Column
 
+#: numpy's methods that are offered for convenience. Each reads the whole array.
+WHOLE_ARRAY_METHODS = (
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "astype",
+    "copy",
+    "max",
+    "mean",
+    "min",
+    "sum",
+    "tolist",
+)
+
 
 class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
     """A read-only array over stored columns. Index it for some rows, or give it to `np.asarray` for all."""
@@ -64,6 +79,11 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
             return NotImplemented
         arrays = (np.asarray(value) if isinstance(value, LazyArray) else value for value in inputs)
         return getattr(function, method)(*arrays, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in WHOLE_ARRAY_METHODS:
+            raise AttributeError(f"A LazyArray has no {name!r}. Give it to np.asarray first.")
+        return getattr(np.asarray(self), name)
 
     def __repr__(self) -> str:
         return f"LazyArray(shape={self.shape}, dtype={self.dtype})"
