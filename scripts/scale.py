@@ -141,6 +141,14 @@ def workers(bench):
     )
 
 
+def workers_on_a_graph(bench):
+    one, two = (
+        bench.run("images-800k", "--workers", n, "--threads", "1", "--memory", "3GB", command="graph")[0]
+        for n in "12"
+    )
+    print(f"    Two workers were {one.seconds / two.seconds:.2f} times as fast.")
+
+
 def resume_and_refit(bench):
     name, options = "images-2m", ("--memory", "2GB")
     whole, expected = bench.run(name, *options)
@@ -165,6 +173,7 @@ CASES = [
     gaussian,
     tight_limit,
     workers,
+    workers_on_a_graph,
     resume_and_refit,
 ]
 

@@ -21,7 +21,7 @@ from largescale.numerics.jit import kernel
 from largescale.numerics.threads import parallel_map
 
 LANES = 64
-QUERIES_PER_PRODUCT = 96
+QUERIES_PER_PRODUCT = 144
 
 
 @intrinsic

@@ -22,11 +22,13 @@ from largescale.numerics.scaling import Scaling, power_of_two_scaling
 from largescale.numerics.threads import map_rows, parallel_map
 
 LEAF_ROWS = 192
+#: Rows are searched this many at a time.
+BATCH = 2048
 #: Up to this many rows, every leaf is searched in every dimension, so the search is exact.
 EXACT_ROWS = 4096
 #: No query is compared with more points than this, whatever recall that costs.
 MOST_COMPARISONS = 32768
-PROJECTED_WIDTHS = (127, 383)
+PROJECTED_WIDTHS = (95, 191, 383)
 TRIAL_QUERIES = 256
 TRIAL_SHORTLIST = 14
 #: Shortlists are this much longer than k, for what rounding in the products may reorder.
@@ -214,7 +216,9 @@ class LeafIndex:
                 self.rows[own], self._points[own], k, own
             )
 
-        parallel_map(search, [(index, own[part]) for index, own in groups for part in slices(len(own), 2048)])
+        parallel_map(
+            search, [(index, own[part]) for index, own in groups for part in slices(len(own), BATCH)]
+        )
         found.offer_reverse()
         if self.refined:
             self._refine(found, groups[0][1])

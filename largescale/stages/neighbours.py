@@ -11,7 +11,6 @@ from largescale.errors import InputError
 from largescale.execution.job import Job, Results, Stage
 from largescale.execution.memory import Needs
 from largescale.execution.regroup import Regroup
-from largescale.numerics.leaves import EXACT_ROWS
 from largescale.numerics.metrics import LEAF_METRICS, Metric
 from largescale.numerics.neighbour_lists import Neighbours
 from largescale.numerics.partition import MOST_COPIES, Partition
@@ -110,8 +109,8 @@ def neighbour_lists(job: Job, data: Dataset, search: Search) -> NeighbourLists:
 
 def _build(stage: Stage, data: Dataset, search: Search) -> NeighbourLists:
     m, k, patch_rows = data.shape[0], search.n_neighbors, search.patch_size(data)
-    # It takes more rows to see rarer misses.
-    n_trials = TRIAL_ROWS // 4 if m <= EXACT_ROWS else TRIAL_ROWS * (3 if search.misses(2) < 0.01 else 1)
+    # It takes more rows to set an overlap than to measure recall, and more still to see rarer misses.
+    n_trials = TRIAL_ROWS // 2 if m <= patch_rows else TRIAL_ROWS * (3 if search.misses(2) < 0.01 else 1)
     trial = data.sample(n_trials, search.seed)
     truth = stage.checkpoint(lambda part: _true_neighbours(part, data, search, trial))
     partition, n_patches = None, 1
@@ -226,9 +225,11 @@ def _merge(
     number: int, lists: Regroup, indices: Column, distances: Column, trial: Array
 ) -> tuple[float, Array]:
     start, stop = indices.span(number)
-    merged = Neighbours.empty(stop - start, indices.shape[1])
     ids, *offered = lists.receive(number)
-    merged.offer(ids - start, *offered)
+    merged = Neighbours(*offered)
+    if lists.n_senders > 1:
+        merged = Neighbours.empty(stop - start, indices.shape[1])
+        merged.offer(ids - start, *offered)
     if (short := merged.indices[:, -1] < 0).any():
         raise InputError(
             f"Row {start + short.argmax()} has too few neighbours at a finite distance in its patches. "
