@@ -87,11 +87,14 @@ def job_files(tmp_path):
     )
 
 
-def start(folder, *arguments, **options):
+def start(folder, *arguments):
+    def heed_interrupts():
+        # A shell's background jobs, and all that they start, ignore Ctrl-C.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    streams = {"stderr": subprocess.PIPE, "stdout": subprocess.DEVNULL, "text": True}
     command = [sys.executable, "-m", "largescale", *arguments]
-    return subprocess.Popen(
-        command, cwd=folder, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True, **options
-    )
+    return subprocess.Popen(command, cwd=folder, preexec_fn=heed_interrupts, **streams)
 
 
 def test_a_driver_killed_again_and_again_resumes_to_the_same_labels(job_files, tmp_path, run_cli):
