@@ -139,6 +139,11 @@ def test_another_version_on_the_workers_is_named_up_front(client, monkeypatch):
         ls.LSR().fit(X, Y)
 
 
+def test_the_plan_on_a_cluster_is_that_of_a_worker(client):
+    plan = ls.SemiSupervisedClassifier(memory_limit="600MB").plan(X, Y)
+    assert plan.memory < plan.limit == 1.6e9 and "each worker" in str(plan)
+
+
 def test_tasks_too_large_for_the_workers_are_refused(client, tmp_path):
     wide = zarr.create_array(
         tmp_path / "wide.zarr", shape=(10**6, 4000), chunks=(1000, 4000), dtype="float32"

@@ -104,7 +104,7 @@ def test_long_lists_stay_finite_over_many_seeds():
 def test_the_graph_depends_on_neither_chunks_threads_nor_memory(tmp_path, small_blocks):
     X = rows(5000, 6).astype(np.float32)
     expected = ls.knn_graph(X, 8, patch_rows=900, n_jobs=1)
-    for chunks, options in [((70, 4), {"n_jobs": 3}), ((1700, 6), {"memory_limit": "450MB"})]:
+    for chunks, options in [((70, 4), {"n_jobs": 3}), ((1700, 6), {"memory_limit": "530MB"})]:
         stored = zarr.create_array(tmp_path / f"{chunks}.zarr", data=X, chunks=chunks)
         graph = ls.knn_graph(stored, 8, patch_rows=900, **options)
         np.testing.assert_array_equal(graph.indices[...], expected.indices)

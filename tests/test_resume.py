@@ -151,18 +151,22 @@ def test_two_jobs_on_one_run_leave_one_whole_result(tmp_path):
     np.testing.assert_array_equal(run.graph_.indices, expected.graph_.indices)
 
 
-def test_narrow_rows_with_a_rare_class_stay_within_a_limit_that_their_lists_exceed(tmp_path):
+def test_narrow_rows_with_a_rare_class_stay_within_the_least_limit(tmp_path):
     rng = np.random.default_rng(0)
     truth = (rng.random(1_500_000) < 0.02).astype(int)
     np.save(tmp_path / "rows.npy", (rng.normal(size=(len(truth), 2)) + 7 * truth[:, None]).astype(np.float32))
     np.save(tmp_path / "labels.npy", np.where(rng.random(len(truth)) < 0.002, truth, -1))
-    peak = 0
-    with start(tmp_path, *FIT[:4], "--out", "run", "--memory", "800MB", "--quiet") as job:
+    # The least limit that the job accepts is the hardest to keep.
+    peak, limit = (
+        0,
+        ls.SemiSupervisedClassifier().plan(tmp_path / "rows.npy", tmp_path / "labels.npy").memory + 1000,
+    )
+    with start(tmp_path, *FIT[:4], "--out", "run", "--memory", str(limit), "--quiet") as job:
         process = psutil.Process(job.pid)
         while job.poll() is None:
             peak = max(peak, process.memory_info().rss)
             threading.Event().wait(0.01)
         assert job.returncode == 0, job.stderr.read()
     run = ls.load(tmp_path / "run")
-    assert 200e6 < peak < 800e6 and np.isfinite(run.confidence_).all()
+    assert 200e6 < peak < limit < 900e6 and np.isfinite(run.confidence_).all()
     assert (np.asarray(run.transduction_)[truth == 1] == 1).mean() > 0.99

@@ -1,5 +1,6 @@
 """A job: its limits, its stores, and its stages, each built once and resumed where it stopped."""
 
+import math
 import operator
 import shutil
 import tempfile
@@ -14,7 +15,7 @@ from typing import Any, TypeVar
 from dask.system import CPU_COUNT
 
 from largescale.errors import DamagedStoreError, InputError, ResourceError
-from largescale.execution.memory import PROCESS_BYTES, Needs, resolve_limit, size_text
+from largescale.execution.memory import PROCESS_BYTES, WORKER_BYTES, Needs, resolve_limit, size_text
 from largescale.execution.progress import Meter, watcher
 from largescale.execution.runners import active_runner, threaded_runner
 from largescale.numerics.threads import using_threads
@@ -72,10 +73,13 @@ class Plan:
     memory: int
     limit: int
     disk: int
+    #: Whether the memory figures are those of each worker process.
+    per_worker: bool = False
 
     def __str__(self) -> str:
         disk = f"about {size_text(self.disk)}" if self.disk else "none"
-        return f"Memory: needs {size_text(self.memory)}, limit {size_text(self.limit)}. Disk: {disk}."
+        memory = f"needs {size_text(self.memory)}, limit {size_text(self.limit)}"
+        return f"Memory{' of each worker' * self.per_worker}: {memory}. Disk: {disk}."
 
 
 class Job:
@@ -145,8 +149,10 @@ class Job:
             and not (resumable and self.work_dir is not None)
         )
         self.budget -= needs.driver + self.small * held
-        on_disk = not self.small or self.work_dir is not None
-        return Plan(int(least), self.limit, int(needs.stored * on_disk))
+        disk = int(needs.stored) if not self.small or self.work_dir is not None else 0
+        if self.runner.in_process or math.isinf(room):
+            return Plan(int(least), self.limit, disk)
+        return Plan(int(WORKER_BYTES + needs.task), int(WORKER_BYTES + room), disk, per_worker=True)
 
     def announce(self, plan: Plan) -> None:
         """State the plan, and refuse it if the disk lacks room."""

@@ -14,8 +14,8 @@ from dask.utils import parse_bytes
 
 from largescale.errors import InputError
 
-#: What a process holds before any data: the interpreter, the libraries and compiled code.
-PROCESS_BYTES = 400_000_000
+#: What a process holds beside data: the interpreter, the libraries, compiled code and the heap's slack.
+PROCESS_BYTES = 480_000_000
 #: The same for a worker, which needs neither scikit-learn nor the table writers.
 WORKER_BYTES = 310_000_000
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3

@@ -22,7 +22,7 @@ from largescale.version import __version__
 #: A task stores its own result, so running it twice is harmless and nothing comes back through dask.
 Task = Callable[[], None]
 #: Tasks that need less than this leave too little behind to be worth handing back.
-LARGE_TASK = 50_000_000
+LARGE_TASK = 5_000_000
 #: Nor is it worth it with this much to spend.
 ROOMY = 8e9
 #: dask pauses a worker at this share of its memory limit.

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from largescale.anchors import N_NEIGHBORS, AnchorFit, Embedding, Predictor, fit_anchors, fit_embedding
 from largescale.anchors.graph import heat_weights
+from largescale.anchors.ridge import LANDMARKS
 from largescale.blocks import Array, Block, dense
 from largescale.execution.job import Job, Ref, Results, Stage
 from largescale.execution.memory import Needs
@@ -113,7 +114,8 @@ class TwoLevels:
     def _anchor_bytes(self, n_rows: int, labels: Labels, width: int) -> float:
         c = len(labels.classes)
         anchors = min(n_rows, len(labels.rows) + self._n_others(c))
-        return anchors * (1400 + 10 * width + 64 * c) + 40 * c * len(labels.rows) + 2e7
+        kernel_ridge = 120 * min(len(labels.rows), LANDMARKS) ** 2
+        return anchors * (1400 + 10 * width + 64 * c) + 40 * c * len(labels.rows) + kernel_ridge + 2e7
 
     def needs(self, data: Dataset, labels: Labels, search: Search | None) -> Needs:
         """With `search`, the neighbours are to be found among the embedded rows."""
