@@ -13,7 +13,7 @@ from largescale.execution.memory import PROCESS_BYTES, WORKER_BYTES, resolve_lim
 from largescale.execution.runners import WORKER_SHARE
 
 #: Of what the processes' libraries leave, the calling process keeps this much for the model and the labels.
-DRIVER_SHARE = 0.15
+DRIVER_SHARE = 0.12
 
 
 @contextmanager
