@@ -30,3 +30,10 @@ def square_norms(block: Block) -> Array:
 def slices(total: int, size: int) -> list[slice]:
     """Cut range(total) into consecutive runs of at most `size`."""
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def sample_rows(n_rows: int, size: int, seed: int) -> Array:
+    """Row numbers drawn at random, ascending."""
+    if size >= n_rows:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))

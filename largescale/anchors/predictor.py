@@ -59,7 +59,7 @@ class Predictor:
         others = index.query(index.rows[trial], k + 1).without(trial)
         # Classes drawn from the probabilities pass their calibration on to the predictor.
         drawn = (probabilities[trial].cumsum(axis=1)[:, :-1] < rng.random((len(trial), 1))).sum(axis=1)
-        evidence = draft._evidence(features[trial], *others)
+        evidence = draft._evidence(features[trial], _exact_product(features[trial], projection), *others)
         blend = fit_blend(evidence, drawn, shares, usual, 1.0)
         agreement = np.mean(evidence[0].argmax(axis=1) == (probabilities[trial] / shares).argmax(axis=1))
         return replace(draft, blend=blend, smoothing=0.25 if agreement > 0.9 else 0.0)
@@ -69,14 +69,13 @@ class Predictor:
         return map_rows(self._probabilities, features, 4096)
 
     def _probabilities(self, features: Array) -> Array:
-        voters = self.index.query(
-            _exact_product(features, self.projection), min(VOTERS, len(self.index.rows))
-        )
-        scores = combine(self.blend.weights, self._evidence(features, *voters))
+        projected = _exact_product(features, self.projection)
+        voters = self.index.query(projected, min(VOTERS, len(self.index.rows)))
+        scores = combine(self.blend.weights, self._evidence(features, projected, *voters))
         return self.blend.soften(softmax(scores + np.log(self.shares, dtype=np.float32)), self.shares)
 
-    def _evidence(self, features: Array, indices: Array, distances: Array) -> Array:
-        points = np.concatenate([_exact_product(features, self.projection), self.index.rows[indices.ravel()]])
+    def _evidence(self, features: Array, projected: Array, indices: Array, distances: Array) -> Array:
+        points = np.concatenate([projected, self.index.rows[indices.ravel()]])
         weights = heat_weights(distances)
         weights *= rebuilding_weights(points, len(indices) + np.arange(indices.size).reshape(indices.shape))
         weights /= weights.sum(axis=1, keepdims=True)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import Interval, InvalidParameterError
+from sklearn.utils._param_validation import Interval, InvalidParameterError, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from largescale.blocks import Array, Block
@@ -31,8 +31,13 @@ from largescale.storage.store import Column
 POSITIVE_INT = Interval(Integral, 1, None, closed="left")
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
+AUTO = StrOptions({"auto"})
 #: The settings that say where and how a job runs. They never change its result, and are not saved.
 RUNNING = ("memory_limit", "work_dir", "n_jobs", "verbose")
+
+
+def number_or_none(setting: float | str) -> float | None:
+    return None if isinstance(setting, str) else float(setting)
 
 
 @dataclass(frozen=True)

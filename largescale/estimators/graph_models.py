@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
 from largescale.errors import InputError
-from largescale.estimators.base import NON_NEGATIVE, POSITIVE, POSITIVE_INT, Fitted
+from largescale.estimators.base import AUTO, NON_NEGATIVE, POSITIVE, POSITIVE_INT, Fitted, number_or_none
 from largescale.estimators.graph import Graph, given_lists
 from largescale.estimators.jobs import seed_of
 from largescale.estimators.retargeted import LinearModel
@@ -24,15 +24,10 @@ from largescale.stages.neighbours import NeighbourLists, Search, neighbour_lists
 from largescale.storage.labels import Labels
 from largescale.storage.rows import ArrayRows
 
-AUTO = StrOptions({"auto"})
 #: Defaults for the length of the lists. Unlike a number that the user gives, they shrink to fit tiny inputs.
 NEIGHBOURS, CANDIDATES = 10, 32
 #: The default cost of a unit of weight in the "sparse" graph, as a share of the rows' mean square norm.
 SPARSITY = 0.01
-
-
-def _number(setting: Any) -> float | None:
-    return None if isinstance(setting, str) else float(setting)
 
 
 class GraphModel(LinearModel):
@@ -211,7 +206,7 @@ class SSGReLSR(GraphModel):
 
     def _heat(self, data: Dataset, lists: NeighbourLists) -> Heat:
         power = 2 if self.weights == "heat" else 1
-        if (bandwidth := _number(self.bandwidth)) is None:
+        if (bandwidth := number_or_none(self.bandwidth)) is None:
             return Heat.adapted(lists, power)
         rescaled = self.rescale and lists.metric.name in ("euclidean", "l2")
         heat = Heat(bandwidth * (data.known.scaling.scale**power if rescaled else 1), power)
@@ -224,13 +219,13 @@ class SSGReLSR(GraphModel):
         return heat
 
     def _solve(self, regression: GraphRegression, graph: Graph) -> tuple[GraphFit, Graph]:
-        weight, survey = _number(self.graph_weight), regression.data.known
+        weight, survey = number_or_none(self.graph_weight), regression.data.known
         if graph.lists is None:
             return regression.fit_given(weight), graph
         if not self._is_sparse():
             heat = self._heat(regression.data, graph.lists)
             return regression.fit_heat(graph.lists.indices, heat, weight), replace(graph, heat=heat)
-        if (sparsity := _number(self.sparsity)) is None:
+        if (sparsity := number_or_none(self.sparsity)) is None:
             unit = self.rescale or self.kernel == "rbf"
             sparsity = SPARSITY * (1 if unit else survey.spread**2 + survey.mean @ survey.mean)
         result = regression.fit_sparse(sparsity, self.n_candidates is None, weight)
@@ -280,6 +275,6 @@ class SSGLReLSR(GraphModel):
     reconstruction_weight: Any
 
     def _solve(self, regression: GraphRegression, graph: Graph) -> tuple[GraphFit, Graph]:
-        weights = _number(self.graph_weight), _number(self.reconstruction_weight)
+        weights = number_or_none(self.graph_weight), number_or_none(self.reconstruction_weight)
         result = regression.fit_learned(self.n_candidates is None, *weights)
         return result, replace(graph, learned=result.learned, symmetric=False)

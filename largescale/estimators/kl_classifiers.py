@@ -7,14 +7,23 @@ from typing import Any, ClassVar
 
 import numpy as np
 from dask.system import CPU_COUNT
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from largescale.blocks import Array, Block
-from largescale.estimators.base import NON_NEGATIVE, POSITIVE, POSITIVE_INT, Fitted, Model, Training
+from largescale.estimators.base import (
+    AUTO,
+    NON_NEGATIVE,
+    POSITIVE,
+    POSITIVE_INT,
+    Fitted,
+    Model,
+    Training,
+    number_or_none,
+)
 from largescale.estimators.classifier import Classifier
 from largescale.estimators.jobs import seed_of
-from largescale.estimators.kl_inputs import number_or_none, read_prior
+from largescale.estimators.kl_inputs import read_prior
 from largescale.execution.job import Job, Stage
 from largescale.execution.memory import Needs
 from largescale.numerics.kl_classifier import Explanation, ResidualClassifier
@@ -24,7 +33,6 @@ from largescale.stages.kl_classification import Recipe, fit_predictor, label_oth
 from largescale.storage.labels import Labels
 from largescale.storage.lazy import LazyArray
 
-AUTO = StrOptions({"auto"})
 FIELDS = [field.name for field in fields(Explanation)]
 
 

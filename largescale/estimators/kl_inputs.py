@@ -17,10 +17,6 @@ from largescale.storage.label_files import Matcher, Part
 from largescale.storage.labels import MISSING_WORDS
 
 
-def number_or_none(setting: float | str) -> float | None:
-    return None if isinstance(setting, str) else float(setting)
-
-
 def read_prior(prior: Any, length: int, unit: str) -> Array | None:
     """One non-negative number for each feature or row, from an array or a file, with the largest at 1."""
     if prior is None:

@@ -7,14 +7,22 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from largescale.errors import InputError
-from largescale.estimators.base import NON_NEGATIVE, POSITIVE, POSITIVE_INT, Fitted, Model, Training
+from largescale.estimators.base import (
+    AUTO,
+    NON_NEGATIVE,
+    POSITIVE,
+    POSITIVE_INT,
+    Fitted,
+    Model,
+    Training,
+    number_or_none,
+)
 from largescale.estimators.data import Data, open_data
 from largescale.estimators.jobs import seed_of
-from largescale.estimators.kl_inputs import number_or_none, read_prior, read_targets
+from largescale.estimators.kl_inputs import read_prior, read_targets
 from largescale.estimators.result_tables import with_ids
 from largescale.execution.job import Job, Stage
 from largescale.execution.memory import Needs
@@ -56,8 +64,8 @@ class KLRegressor(RegressorMixin, Model):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Model._parameter_constraints,
-        "alpha": [NON_NEGATIVE, StrOptions({"auto"})],
-        "gamma": [POSITIVE, StrOptions({"auto"})],
+        "alpha": [NON_NEGATIVE, AUTO],
+        "gamma": [POSITIVE, AUTO],
         "fit_intercept": ["boolean"],
         "tol": [NON_NEGATIVE],
         "max_iter": [POSITIVE_INT],

@@ -39,6 +39,7 @@ def directions(rows: Block) -> Block:
 def _exact_euclidean(queries: Array, rows: Array, k: int) -> Neighbours:
     scaling, dtype = power_of_two_scaling(queries), np.float64 if rows.shape[1] <= 64 else np.float32
     doubled, everyone = -2 * scaling(queries, dtype), np.arange(len(queries))
+    query_norms = square_norms(doubled)[:, None] / 4
 
     def shortlist(part: slice) -> Neighbours:
         found = Neighbours.empty(len(queries), k + 4)
@@ -46,7 +47,7 @@ def _exact_euclidean(queries: Array, rows: Array, k: int) -> Neighbours:
             first, points = part.start + piece.start, scaling(rows[part][piece], dtype)
             squares = doubled @ points.T
             squares += square_norms(points)
-            squares += square_norms(doubled)[:, None] / 4
+            squares += query_norms
             found.offer(
                 everyone, np.broadcast_to(np.arange(first, first + len(points)), squares.shape), squares
             )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from largescale.blocks import Array, Block, slices
+from largescale.blocks import Array, Block, slices, square_norms
 from largescale.numerics.jit import kernel
 from largescale.numerics.threads import parallel_map
 
@@ -167,7 +167,7 @@ def csr_parts(matrix: Block) -> tuple[Array, Array, Array]:
 def sparse_search(queries: Block, rows: Block, k: int) -> Neighbours:
     """Exact euclidean search of CSR rows, through an inverted index."""
     rows = rows.astype(np.float64)
-    postings, norms = csr_parts(rows.tocsc()), rows.multiply(rows).sum(axis=1)
+    postings, norms = csr_parts(rows.tocsc()), square_norms(rows)
     found = Neighbours.empty(queries.shape[0], k)
 
     def search(part: slice) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from largescale.anchors import N_NEIGHBORS
-from largescale.blocks import Array, slices
+from largescale.blocks import Array, sample_rows, slices
 from largescale.numerics.neighbour_lists import Neighbours
-from largescale.review.run import nearest_of, sample_rows
+from largescale.review.run import nearest_of
 from largescale.storage.store import Column
 
 MOST_PASSES = 10

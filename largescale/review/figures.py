@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from largescale.blocks import Array, square_norms
+from largescale.blocks import Array, sample_rows, square_norms
 from largescale.review.layout import lay_out
-from largescale.review.run import Run, sample_rows
+from largescale.review.run import Run
 from largescale.stages.labelling import GIVEN
 
 MAP_ROWS, MAP_LABELS, MAP_NAMES = 3000, 100, 20

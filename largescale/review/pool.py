@@ -6,11 +6,11 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from largescale.anchors import N_NEIGHBORS, choose_rows
-from largescale.blocks import Array
+from largescale.blocks import Array, sample_rows
 from largescale.numerics.metrics import Metric
 from largescale.numerics.neighbour_lists import Neighbours, list_matrix
 from largescale.review.cells import cell_lists
-from largescale.review.run import Run, nearest_of, sample_rows
+from largescale.review.run import Run, nearest_of
 from largescale.stages.labelling import UNREACHED
 from largescale.stages.neighbours import NeighbourLists
 from largescale.storage.lazy import LazyArray

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from largescale.anchors import N_NEIGHBORS
-from largescale.blocks import Array
+from largescale.blocks import Array, sample_rows
 from largescale.errors import InputError
 from largescale.estimators.base import Model, Training
 from largescale.estimators.catalogue import load
@@ -27,13 +27,6 @@ POINT_WIDTH = 48
 def opened(model: Any) -> Any:
     """What a path holds, or anything else as it is."""
     return load(model) if isinstance(model, str | os.PathLike) else model
-
-
-def sample_rows(n_rows: int, size: int, seed: int) -> Array:
-    """Row numbers drawn at random, ascending."""
-    if size >= n_rows:
-        return np.arange(n_rows)
-    return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
 
 
 def nearest_of(lists: Column) -> LazyArray:

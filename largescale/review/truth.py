@@ -13,9 +13,9 @@ from largescale.blocks import Array, slices
 from largescale.errors import InputError
 from largescale.estimators.data import LabelFiles, labels_of
 from largescale.review.run import Run
-from largescale.review.stored_tables import open_columns
 from largescale.storage import labels
 from largescale.storage.formats import library_of
+from largescale.storage.formats.label_columns import open_columns
 from largescale.storage.formats.location import Location
 from largescale.storage.labels import Labels
 

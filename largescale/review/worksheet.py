@@ -10,7 +10,7 @@ from largescale.blocks import Array
 from largescale.errors import InputError
 from largescale.estimators.data import StoredIds
 from largescale.estimators.result_tables import Batch, with_ids
-from largescale.review.stored_tables import open_columns
+from largescale.storage.formats.label_columns import open_columns
 from largescale.storage.formats.location import Location
 from largescale.storage.labels import is_labelled
 from largescale.storage.tables import Path, check_destination, write_table

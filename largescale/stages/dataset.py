@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from largescale.blocks import Array, Block, stack
+from largescale.blocks import Array, Block, sample_rows, stack
 from largescale.errors import InputError
 from largescale.execution.job import Results, Stage
 from largescale.numerics.leaves import searchable
@@ -106,9 +106,6 @@ class Dataset:
     def bounds(self, number: int) -> tuple[int, int]:
         return number * self.block_rows, min((number + 1) * self.block_rows, self.shape[0])
 
-    def ids(self, number: int) -> Array:
-        return np.arange(*self.bounds(number), dtype=np.int32)
-
     def column(self, stage: Stage, name: str, dtype: Any, *width: int) -> Column:
         """A result with one chunk for each block."""
         return stage.column(name, (self.shape[0], *width), dtype, self.block_rows)
@@ -165,11 +162,7 @@ class Dataset:
         return self.map(stage, title, _take, stage.share(rows), holding=rows)
 
     def sample(self, size: int, seed: int) -> Array:
-        """Row numbers drawn at random, ascending."""
-        m = self.shape[0]
-        return (
-            np.sort(np.random.default_rng(seed).choice(m, size, replace=False)) if size < m else np.arange(m)
-        )
+        return sample_rows(self.shape[0], size, seed)
 
 
 def joined(taken: Results) -> Block:

@@ -1,7 +1,6 @@
 """From whatever the user gave to a dataset that every task can read."""
 
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -92,15 +91,17 @@ def surveyed(job: Job, data: Dataset) -> Dataset:
     held: Any = None
     if job.small and not data.rows.in_memory:
         held = [None] * data.n_blocks if data.sparse else np.empty(data.shape, data.block_dtype)
-    names, dtypes, moments = [], {"uint8"}, list[Moments]()
+    names, dtypes = [], {"uint8"}
+    total: Moments | None = None
     for name, dtype, block_moments in data.map(
         stage, "Checking rows", _look, held, data.block_rows, per_row=data.row_bytes
     ):
         names.append(name)
         dtypes.add(dtype)
-        moments = [reduce(Moments.__add__, [*moments, block_moments])]
+        total = block_moments if total is None else total + block_moments
     stage.discard_scratch()
-    m, total = data.shape[0], moments[0]
+    assert total is not None
+    m = data.shape[0]
     mean: Array = dense(total.total)[0] / m
     spread = float(np.sqrt(max(total.scatter, 0) / m))
     survey = Survey(records.fingerprint((data.shape, names)), np.result_type(*dtypes).name, mean, spread)

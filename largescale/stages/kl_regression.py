@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from largescale.blocks import Array, Block
+from largescale.blocks import Array, Block, sample_rows
 from largescale.execution.job import Stage
 from largescale.execution.memory import Needs
 from largescale.numerics.kl_moments import LEVELS, WIDEST_GRAM, Samples, fitted_values, sample_weights
@@ -58,9 +58,7 @@ def fit_in_passes(
         rows = slice(*data.bounds(number))
         stored.write(rows.start, np.column_stack([targets.values[rows], targets.prior[rows]]))
     known = np.flatnonzero(targets.prior)
-    chosen = np.sort(
-        np.random.default_rng(seed).choice(known, min(_sample_size(data), len(known)), replace=False)
-    )
+    chosen = known[sample_rows(len(known), _sample_size(data), seed)]
     sample = Samples(
         joined(data.take(stage, "Sampling rows", chosen)), targets.values[chosen], targets.prior[chosen]
     )

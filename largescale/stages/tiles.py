@@ -46,10 +46,6 @@ class Tile(NamedTuple):
     targets: Array
     values: Array
 
-    @property
-    def sources(self) -> Array:
-        return np.repeat(self.home, np.diff(self.starts))
-
     def lists(self, values: Array) -> Array:
         """One value per edge as a table, when every row has as many."""
         return values.reshape(len(self.home), -1)

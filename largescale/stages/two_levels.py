@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from largescale.anchors import N_NEIGHBORS, AnchorFit, Embedding, Predictor, fit_anchors, fit_embedding
+from largescale.anchors.embedding import MOST_COLUMNS, WIDTH
 from largescale.anchors.graph import heat_weights
 from largescale.anchors.ridge import LANDMARKS
 from largescale.blocks import Array, Block, dense
@@ -30,7 +31,7 @@ SAMPLE_ROWS = 16384
 MOST_ANCHOR_SCORES = 10_000_000
 SWEEPS = 2
 #: Planning bounds on the embedding, which is fitted only once the job has begun.
-MOST_WIDTH, MOST_SEARCH_WIDTH = 128, 64
+MOST_WIDTH, MOST_SEARCH_WIDTH = WIDTH, 64
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def _sample_rows(data: Dataset) -> int:
 
 
 def _embedding_bytes(data: Dataset) -> float:
-    axes = 40 * MOST_WIDTH * min(data.shape[1], 65536)
+    axes = 40 * MOST_WIDTH * min(data.shape[1], MOST_COLUMNS)
     return min(_sample_rows(data), data.shape[0]) * (2 * data.row_bytes + 12 * data.width) + axes
 
 

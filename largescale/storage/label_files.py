@@ -15,7 +15,7 @@ import numpy as np
 from largescale.blocks import Array
 from largescale.errors import InputError
 from largescale.storage import labels
-from largescale.storage.formats import identify, library_of, reader
+from largescale.storage.formats import library_of, reader
 from largescale.storage.formats.columns import (
     ID_NAME,
     LABEL_NAME,
@@ -25,6 +25,7 @@ from largescale.storage.formats.columns import (
     find,
     folded,
 )
+from largescale.storage.formats.label_columns import open_columns
 from largescale.storage.formats.location import Location
 from largescale.storage.formats.matrix import listing
 from largescale.storage.labels import MISSING_WORDS, TRUTH, Labels
@@ -82,21 +83,14 @@ class Matcher:
 
     def read(self, source: Any) -> Part:
         if isinstance(source, str | os.PathLike):
-            return self._read_file(Location.of(source))
+            declared = [column for column in (self.label_column, self.id_column) if column]
+            stored, typed = open_columns(source, self.n_rows, declared)
+            with (location := Location.of(source)).reading():
+                return self._match(location.name, stored, typed)
         if (columns := self._columns_of(source)) is not None:
             return self._match("the label table", columns, typed=False)
         given = labels.from_values(source, self.n_rows)
         return Part("the labels", given.rows, given.classes[given.codes])
-
-    def _read_file(self, location: Location) -> Part:
-        with location.reading():
-            name, where = identify(location)
-            if typed := name == "delimited":
-                declared = [column for column in (self.label_column, self.id_column) if column]
-                columns = reader("label_text").open_columns(where, declared, self.n_rows)
-            else:
-                columns = reader(name).open_columns(where)
-            return self._match(location.name, columns, typed)
 
     def _columns_of(self, source: Any) -> Columns | None:
         """The columns of a table in memory, or None for one label per row."""

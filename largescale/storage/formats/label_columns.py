@@ -1,5 +1,6 @@
-"""The raw columns of a label file, for the checks that must not hold all its labels."""
+"""The raw columns of a label file, in any format."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from largescale.storage.formats import identify, reader
@@ -7,11 +8,11 @@ from largescale.storage.formats.columns import Columns
 from largescale.storage.formats.location import Location
 
 
-def open_columns(path: Any, n_rows: int) -> tuple[Columns, bool]:
+def open_columns(path: Any, n_rows: int, declared: Sequence[str] = ()) -> tuple[Columns, bool]:
     """The columns by name, and whether their cells are text that someone may have typed."""
     location = Location.of(path)
     with location.reading():
         name, where = identify(location)
         if name == "delimited":
-            return reader("label_text").open_columns(where, [], n_rows), True
+            return reader("label_text").open_columns(where, list(declared), n_rows), True
         return reader(name).open_columns(where), False
