@@ -1,11 +1,12 @@
 import json
 import threading
+import traceback
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 import zarr
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from problems import blobs
@@ -14,7 +15,7 @@ from scipy import sparse
 import largescale as ls
 from largescale.execution import regroup
 from largescale.execution.job import Job
-from largescale.storage import leases, records
+from largescale.storage import leases, records, runs
 from largescale.storage.files import Files
 from largescale.storage.labels import Labels
 from largescale.storage.lazy import LazyArray
@@ -180,9 +181,24 @@ def test_a_newer_format_is_refused(tmp_path):
         ls.load(tmp_path)
 
 
-def test_a_password_in_a_url_is_not_shown():
-    files = Files("memory://user:hunter2@place/run.zarr?token=abc")
-    assert "hunter2" not in (message := str(files.damaged("chunk"))) and "abc" not in message
+@given(st.lists(st.sampled_from("/@:?#=+%&"), max_size=2), st.sampled_from(["", "?token=zq3", "?by=zq3@zq4"]))
+@example(["/"], "")
+@example(["@", "/"], "?token=zq3")
+def test_no_part_of_a_password_in_a_url_is_shown(marks, query):
+    password = "zq" + "".join(f"{mark}zq{number}" for number, mark in enumerate(marks))
+    url = f"memory://user:{password}@place/run.zarr{query}"
+    messages = [str(Files(url).damaged("chunk")), runs.shown(url)]
+    for opener in ls.load, ls.open_data:
+        for address in url, url.replace("memory", "unknown"):
+            with pytest.raises(ls.InputError) as refusal:
+                opener(address)
+            messages.append("".join(traceback.format_exception(refusal.value)))
+    assert all("place/run.zarr" in message and "zq" not in message for message in messages)
+
+
+@pytest.mark.parametrize("url", ["memory://bucket/a@b/run.zarr", "memory://host:9000/a@b/run.zarr"])
+def test_a_url_without_secrets_is_shown_whole(url):
+    assert runs.shown(url) == url
 
 
 def test_a_lease_in_an_object_store_excludes_others_and_lapses(monkeypatch, tmp_path):

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import shutil
 import uuid
 from collections.abc import Iterable, Sequence
@@ -12,24 +11,22 @@ from typing import Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from largescale.errors import DamagedStoreError, InputError
+from largescale.errors import DamagedStoreError
+from largescale.storage.formats.location import Location
 
 PARTIAL = ".partial"
 
 
 class Files:
     def __init__(self, location: str | os.PathLike[str]) -> None:
-        location = os.fspath(location)
-        try:
-            self.fs, self.root = fsspec.url_to_fs(location)
-        except (ImportError, ValueError) as error:
-            extra = ' Install "largescale[s3]".' if location.startswith("s3") else ""
-            raise InputError(f"{location.partition(':')[0]}:// cannot be opened: {error}.{extra}") from None
+        place = Location.of(location)
+        with place.failing_as(f"open {place}"):
+            self.fs, self.root = fsspec.url_to_fs(place.address)
         self.root = self.root.rstrip("/")
         self.local = isinstance(self.fs, LocalFileSystem)
         #: What another process opens. It may hold a password: show `name` instead.
-        self.address = self.root if self.local else location.rstrip("/")
-        self.name = re.sub(r"(?<=://)[^/]*@|\?.*", "", self.address) if not self.local else self.root
+        self.address = self.root if self.local else place.address
+        self.name = self.root if self.local else place.name
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Workers find their own credentials.

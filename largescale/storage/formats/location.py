@@ -14,8 +14,12 @@ import fsspec
 
 from largescale.errors import InputError, LargescaleError
 
-#: A URL's "user:password@" and its query, which holds the signature of a presigned address.
-SECRETS = re.compile(r"(?<=://)[^/@]*@|(?<=://)[^/:@]*:(?!\d+/)[^@]*@|\?[^?]*=.*$")
+SECRETS = re.compile(
+    r"""(?<=://) [^/:\[]* : (?!\d+/) [^@]*@ (?:[^?]*@)? (?:[^/]*@)?  # user:password@, with any of / @ ? in it
+      | (?<=://) [^/]*@                                            # a user or a token alone
+      | \? [^?]* = .* $                                            # the signature of a presigned address""",
+    re.VERBOSE,
+)
 COMPRESSIONS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 EXTRAS = {"h5py": "hdf5", "s3fs": "s3"}
 
@@ -111,8 +115,8 @@ class Location:
                 if missing in EXTRAS:
                     cause = f'it needs {missing}: pip install "largescale[{EXTRAS[missing]}]"'
             secrets = [] if self.is_local else SECRETS.findall(self.address)
-            for word in re.findall(r"[^:@?&/]{4,}", "&".join(secrets)):
-                cause = cause.replace(word, "***")
+            for word in sorted(re.findall(r"[^:@?&/#]+", "&".join(secrets)), key=len, reverse=True):
+                cause = re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", "***", cause)
             raise InputError(f"Cannot {action}: {cause}") from (None if secrets else error)
 
     def reading(self, kind: str = "") -> AbstractContextManager[None]:
