@@ -43,6 +43,14 @@ def test_two_labels_follow_curved_classes():
     assert accuracy(fit(X, y, first_of_each(y, 1)).probabilities, y) > 0.99
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_random_labels_of_overlapping_classes_do_about_as_well_as_the_majority(seed):
+    rng = np.random.default_rng(seed)
+    y = (rng.random(1500) < 0.2).astype(int)
+    X = rng.normal(size=(1500, 12)) + 0.15 * y[:, None]
+    assert accuracy(fit(X, y, np.arange(60)).probabilities, y) > 0.75
+
+
 def test_digits_are_labelled_calibrated_and_predicted(digits):
     X, y = digits
     result = fit(X[:1400], y[:1400], first_of_each(y[:1400], 10))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse, special, stats
 from scipy.spatial.distance import pdist
+from sklearn.linear_model import Ridge
 
 from largescale.anchors import fit_embedding
 from largescale.anchors.assessment import accuracy_interval
@@ -11,6 +12,7 @@ from largescale.anchors.blend import fit_blend
 from largescale.anchors.gaussians import Moments, linear_scores
 from largescale.anchors.given import Given
 from largescale.anchors.graph import Graph, edge_weights, search
+from largescale.anchors.ridge import LINEAR_PENALTY, linear_ridge_scores
 from largescale.anchors.shares import balanced, denoise_shares, refine_shares
 
 
@@ -97,8 +99,24 @@ def test_held_out_labels_reveal_a_rare_class(rng):
 
 def test_small_differences_in_share_need_many_labels():
     shares = np.array([0.4, 0.35, 0.25])
-    np.testing.assert_allclose(denoise_shares(shares, 2), 1 / 3, atol=0.01)
-    np.testing.assert_allclose(denoise_shares(shares, 500), shares, atol=0.01)
+    np.testing.assert_allclose(denoise_shares(shares, np.full(3, 2)), 1 / 3, atol=0.01)
+    np.testing.assert_allclose(denoise_shares(shares, np.full(3, 500)), shares, atol=0.01)
+
+
+def test_uneven_counts_set_the_shares_unless_a_good_model_disagrees():
+    counts, estimate = np.array([30, 10]), np.array([0.55, 0.45])
+    assert denoise_shares(estimate, counts, error=0.9)[0] == pytest.approx(0.72, abs=0.03)
+    assert denoise_shares(estimate, counts, error=0.01)[0] == pytest.approx(0.55, abs=0.03)
+    # A class that ran out of rows to label does not make the counts a random sample.
+    np.testing.assert_allclose(denoise_shares(np.full(3, 1 / 3), np.array([10, 10, 2])), 1 / 3)
+
+
+def test_linear_ridge_agrees_with_scikit_learn(rng):
+    points, given = rng.normal(3, 2, (200, 7)).astype(np.float32), Given(np.arange(40), np.arange(40) % 3, 3)
+    targets = np.eye(3)[given.labels]
+    peer = Ridge(alpha=LINEAR_PENALTY * points.var(axis=0).sum()).fit(points[:40], targets)
+    expected = peer.predict(points) - targets.mean(axis=0)
+    np.testing.assert_allclose(linear_ridge_scores(points, given), expected, atol=1e-4)
 
 
 def test_the_blend_recovers_weights_and_noise(rng):

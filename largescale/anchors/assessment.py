@@ -18,6 +18,13 @@ def assign_folds(given: Given) -> Array:
     return np.where(given.counts[given.labels] > 1, standing % FOLDS, -1)
 
 
+def relative_error(predicted: Array, held: Given) -> float:
+    """The mean error over the classes, as a part of that of guessing. Two made-up labels pull it to ½."""
+    seen, n = held.counts > 0, len(predicted)
+    misses = np.bincount(held.labels, predicted != held.labels, held.n_classes)[seen] / held.counts[seen]
+    return float((n * misses.mean() / (1 - 1 / held.n_classes) + 1) / (n + 2))
+
+
 def accuracy_interval(right: Array, held: Given, shares: Array, hunch: float) -> Interval:
     """An estimate and a 90% interval, from whether each `held` label was predicted `right`.
 

@@ -1,4 +1,4 @@
-"""Five ways to label every row, each right for a different kind of data."""
+"""Six ways to label every row, each right for a different kind of data."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from largescale.anchors.blend import Blend, fit_blend
 from largescale.anchors.gaussians import Moments, linear_scores, quadratic_scores
 from largescale.anchors.given import Given
 from largescale.anchors.graph import Graph, edge_weights, search
-from largescale.anchors.ridge import ridge_scores
+from largescale.anchors.ridge import linear_ridge_scores, ridge_scores
 from largescale.anchors.shares import balanced
 from largescale.blocks import Array
 from largescale.numerics.threads import cross, matmul
@@ -20,9 +21,12 @@ EXPERTS = (
     "kernel regression on the labels",
     "Gaussian classes with their own shapes",
     "Gaussian classes with one shape",
+    "linear regression on the labels",
 )
 #: With more rows per label than this, a boundary can start too far from its gap for short walks to move it.
 FAR_ROWS = 2000
+#: The blend is fitted on at most this many held-out scores per expert.
+BLEND_SCORES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -94,13 +98,16 @@ def consult(
     # In noisy data the learned metric hardens the first guess's mistakes, so that guess has a say too.
     linear = self_train(lambda soft: linear_scores(features, gram, soft), 0, (guess + better) / 2, 25)
     evidence[4] = ratios(balanced(0.5 * linear, shares))
+    evidence[5] = 4 * linear_ridge_scores(features, given)
 
     solutions = first, harmonic, second
     n_iter, converged = max(one.n_iter for one in solutions), all(one.converged for one in solutions)
     return Opinions(evidence, projection, float(np.clip(cohesion, 0, 1)), n_iter, converged)
 
 
-def usual_weights(cohesion: float) -> Array:
-    """The experts' weights before any label is checked: the graph counts when its clusters hold together."""
+def weigh_experts(evidence: Array, held: Given, cohesion: float) -> Blend:
+    """The blend that best explains held-out labels. It trusts the graph at first if its clusters cohere."""
     trust = np.clip((cohesion - 0.6) / 0.3, 0, 1)
-    return trust * np.array([0.4, 0.7, 0.2, 0.2, 0.1]) + (1 - trust) * np.array([0.05, 0.1, 0.3, 0.15, 0.8])
+    clustered, diffuse = np.array([[0.4, 0.7, 0.1, 0.2, 0.1, 0.2], [0.05, 0.1, 0.3, 0.5, 0.8, 0.05]])
+    some, usual = slice(BLEND_SCORES // held.n_classes), trust * clustered + (1 - trust) * diffuse
+    return fit_blend(evidence[:, some], held.labels[some], held.shares, usual, 0.5)

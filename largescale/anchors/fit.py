@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from largescale.anchors.assessment import Interval, accuracy_interval
-from largescale.anchors.blend import combine, fit_blend
-from largescale.anchors.experts import EXPERTS, consult, usual_weights
+from largescale.anchors.blend import combine
+from largescale.anchors.experts import EXPERTS, consult, weigh_experts
 from largescale.anchors.given import Given
 from largescale.anchors.predictor import Predictor
 from largescale.anchors.rehearsal import Problem, rehearse
@@ -15,8 +15,6 @@ from largescale.anchors.shares import balanced, softmax
 from largescale.blocks import Array
 from largescale.numerics.neighbour_lists import Neighbours
 
-#: The blend is fitted on at most this many held-out scores per expert.
-BLEND_SCORES = 1_000_000
 MAX_ITER = 300
 
 
@@ -60,8 +58,7 @@ def fit_anchors(
     held, shares = given.only(rehearsal.checked), rehearsal.shares
 
     opinions = consult(whole.features, whole.weights, given, whole.overall(shares), max_iter, seed)
-    some, usual = slice(BLEND_SCORES // n_classes), usual_weights(opinions.cohesion)
-    blend = fit_blend(rehearsal.evidence[:, some], held.labels[some], held.shares, usual, 1.5)
+    blend = weigh_experts(rehearsal.evidence, held, opinions.cohesion)
     probabilities = balanced(combine(blend.weights, opinions.evidence), whole.overall(shares))
     blend.soften(probabilities, shares)
     projection, n_iter, converged = opinions.projection, opinions.n_iter, opinions.converged

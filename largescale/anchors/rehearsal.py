@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from largescale.anchors.assessment import assign_folds
+from largescale.anchors.assessment import assign_folds, relative_error
 from largescale.anchors.blend import combine
 from largescale.anchors.embedding import SEARCH_WIDTH
-from largescale.anchors.experts import EXPERTS, consult, log_scores, usual_weights
+from largescale.anchors.experts import EXPERTS, consult, log_scores, weigh_experts
 from largescale.anchors.given import Given
 from largescale.anchors.graph import Graph, edge_weights, search
 from largescale.anchors.ridge import ridge_scores
@@ -77,10 +77,10 @@ def rehearse(whole: Problem, class_prior: Array | None, max_iter: int, seed: int
     rng = np.random.default_rng(seed)
     problem = whole.thinned(rng, seed)
     features, given, others = problem.features, problem.given, rng.permutation(problem.unlabelled)
-    each, folds = given.counts.mean(), assign_folds(given)
+    folds = assign_folds(given)
     if class_prior is None:
         first = problem.first_shares(max_iter)
-        shares = denoise_shares(first, each)
+        shares = denoise_shares(first, given.counts)
     else:
         shares = np.maximum(class_prior, 1e-9) / np.sum(class_prior)
     checked, overall = folds >= 0, problem.overall(shares)
@@ -100,7 +100,8 @@ def rehearse(whole: Problem, class_prior: Array | None, max_iter: int, seed: int
     results = list((parallel_map if small else map)(run, np.unique(folds[checked])))
     if class_prior is None and results and len(others) >= 5 * given.n_classes:
         witnesses, cohesions = zip(*results, strict=True)
-        usual = usual_weights(float(np.mean(cohesions)))
-        scores = combine(usual, evidence), combine(usual, np.concatenate(witnesses, axis=1))
-        shares = denoise_shares(refine_shares(first, scores[0], held.labels, scores[1]), each)
+        weights = weigh_experts(evidence, held, float(np.mean(cohesions))).weights
+        scores, witnessed = combine(weights, evidence), combine(weights, np.concatenate(witnesses, axis=1))
+        refined = refine_shares(first, scores, held.labels, witnessed)
+        shares = denoise_shares(refined, given.counts, relative_error(scores.argmax(axis=1), held))
     return Rehearsal(checked, evidence, baseline, shares)

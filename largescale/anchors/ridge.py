@@ -1,21 +1,39 @@
-"""Kernel ridge regression on the labelled rows alone."""
+"""Ridge regression on the labelled rows alone, with a Gaussian kernel or none."""
 
 import numpy as np
 import scipy.linalg
 
 from largescale.anchors.given import Given
 from largescale.blocks import Array, slices
+from largescale.numerics.kmeans import cell_means
 from largescale.numerics.nystrom import square_distances
 from largescale.numerics.retarget import one_hot
-from largescale.numerics.threads import map_rows, parallel_sum
+from largescale.numerics.threads import cross, map_rows, matmul, parallel_sum
 
 LANDMARKS = 1024
 PENALTY = 0.05
+#: In units of the rows' total variance.
+LINEAR_PENALTY = 0.3
+
+
+def _variance(points: Array) -> float:
+    return points[:: 1 + len(points) // 4096].var(axis=0).sum() + 1e-12
+
+
+def linear_ridge_scores(points: Array, given: Given) -> Array:
+    """Linear estimates of the rows' zero-one targets, less each class's share of the labels."""
+    labelled = points[given.rows]
+    centre = labelled.mean(axis=0)
+    labelled -= centre
+    sums = cell_means(labelled, given.labels, given.n_classes)[0].T * given.counts
+    penalty = LINEAR_PENALTY * _variance(points) * np.eye(len(centre))
+    weights = np.linalg.solve(cross(labelled, labelled) + penalty, sums).astype(np.float32)
+    return matmul(points, weights) - centre @ weights
 
 
 def ridge_scores(points: Array, given: Given, queries: Array) -> Array:
     """Estimates of the queries' zero-one targets, from a Gaussian kernel as wide as the cloud of `points`."""
-    gamma = np.float32(1.5 / (points[:: 1 + len(points) // 4096].var(axis=0).sum() + 1e-12))
+    gamma = np.float32(1.5 / _variance(points))
     labelled = points[given.rows]
     # Taking each class's labels in turn leaves no class without a landmark.
     landmarks = labelled[np.argsort(given.places(), kind="stable")[: max(LANDMARKS, given.n_classes)]]

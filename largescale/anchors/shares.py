@@ -9,6 +9,8 @@ from largescale.numerics.jit import kernel
 FIRMNESS = 0.8
 #: How far the logarithm of a first estimate of a share is thought to be off, as a variance.
 SHARE_VARIANCE = 0.7
+#: The error of a model that has not been checked yet, as a part of the error of guessing.
+USUAL_ERROR = 0.3
 
 
 @kernel
@@ -88,9 +90,33 @@ def refine_shares(shares: Array, held_scores: Array, labels: Array, row_scores: 
     return sizes / sizes.sum()
 
 
-def denoise_shares(shares: Array, labels_per_class: float) -> Array:
-    """Even shares, unless these differ by more than so few labels would make even classes seem to."""
-    logs = np.log(shares / shares.max())
-    signal = logs.var(ddof=1) ** 3 if len(shares) > 1 else 0.0
-    shares = np.exp(logs * signal / (signal + (1.4 / labels_per_class) ** 3))
+def _centred_logs(values: Array) -> Array:
+    logs = np.log(values)
+    return logs - logs.mean()
+
+
+def counted_shares(counts: Array) -> Array | None:
+    """The shares that the numbers of labels suggest, or None if those were chosen: most classes have as many.
+
+    Differences that chance would give even classes are dropped.
+    """
+    if np.mean(counts == counts.max()) > 0.5:
+        return None
+    unevenness = counts.var(ddof=1) / counts.mean()
+    shares = (counts + 0.5) ** max(1 - 1.3 / unevenness, 0)
+    return shares / shares.sum()
+
+
+def denoise_shares(shares: Array, counts: Array, error: float = USUAL_ERROR) -> Array:
+    """The counted shares, or else even ones, unless `shares` differ from them by more than their noise.
+
+    The noise falls with the `counts` of labels, and rises with the `error` of the model that gave `shares`,
+    as a part of the error of guessing.
+    """
+    counted = counted_shares(counts)
+    start = 0 if counted is None else _centred_logs(counted)
+    gaps = _centred_logs(shares) - start
+    noise = (1.5 if counted is None else 5.0) * (error / USUAL_ERROR) ** 0.6 / counts.mean() ** 0.8
+    signal = gaps.var(ddof=1) ** 3 if len(shares) > 1 else 0.0
+    shares = np.exp(start + gaps * signal / (signal + noise**3))
     return shares / shares.sum()

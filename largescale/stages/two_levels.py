@@ -116,7 +116,7 @@ class TwoLevels:
         c = len(labels.classes)
         anchors = min(n_rows, len(labels.rows) + self._n_others(c))
         kernel_ridge = 120 * min(len(labels.rows), LANDMARKS) ** 2
-        return anchors * (1400 + 10 * width + 64 * c) + 40 * c * len(labels.rows) + kernel_ridge + 2e7
+        return anchors * (1400 + 10 * width + 68 * c) + 48 * c * len(labels.rows) + kernel_ridge + 2e7
 
     def needs(self, data: Dataset, labels: Labels, search: Search | None) -> Needs:
         """With `search`, the neighbours are to be found among the embedded rows."""
