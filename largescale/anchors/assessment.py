@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from largescale.anchors.given import Given
+from largescale.anchors.shares import USUAL_ERROR
 from largescale.blocks import Array
 
 Interval = tuple[float, float, float]
@@ -21,6 +22,8 @@ def assign_folds(given: Given) -> Array:
 def relative_error(predicted: Array, held: Given) -> float:
     """The mean error over the classes, as a part of that of guessing. Two made-up labels pull it to ½."""
     seen, n = held.counts > 0, len(predicted)
+    if n == 0:
+        return USUAL_ERROR
     misses = np.bincount(held.labels, predicted != held.labels, held.n_classes)[seen] / held.counts[seen]
     return float((n * misses.mean() / (1 - 1 / held.n_classes) + 1) / (n + 2))
 

@@ -11,7 +11,7 @@ from largescale.anchors.gaussians import Moments, linear_scores, quadratic_score
 from largescale.anchors.given import Given
 from largescale.anchors.graph import Graph, edge_weights, search
 from largescale.anchors.ridge import linear_ridge_scores, ridge_scores
-from largescale.anchors.shares import balanced
+from largescale.anchors.shares import balanced, softmax
 from largescale.blocks import Array
 from largescale.numerics.threads import cross, matmul
 
@@ -23,6 +23,8 @@ EXPERTS = (
     "Gaussian classes with one shape",
     "linear regression on the labels",
 )
+#: The experts that trust no guess at the unlabelled rows.
+REGRESSIONS = [2, 5]
 #: With more rows per label than this, a boundary can start too far from its gap for short walks to move it.
 FAR_ROWS = 2000
 #: The blend is fitted on at most this many held-out scores per expert.
@@ -78,7 +80,7 @@ def consult(
     spread, ridge = log_scores(second.x), 4 * ridge_scores(points, given, points)
     met = given.impose(harmonic.x) + np.float32(1e-6)
     evidence[0] = ratios(balanced(np.log(met), shares))
-    evidence[2] = ridge
+    evidence[2] = ridge - 4 * given.shares.astype(np.float32)
 
     clusters = soft_labels(2 * spread)
     cut = self_train(lambda soft: 3 * ratios(graph.smooth(soft, 16)), 0.5 * spread, clusters, 5)
@@ -111,3 +113,14 @@ def weigh_experts(evidence: Array, held: Given, cohesion: float) -> Blend:
     clustered, diffuse = np.array([[0.4, 0.7, 0.1, 0.2, 0.1, 0.2], [0.05, 0.1, 0.3, 0.5, 0.8, 0.05]])
     some, usual = slice(BLEND_SCORES // held.n_classes), trust * clustered + (1 - trust) * diffuse
     return fit_blend(evidence[:, some], held.labels[some], held.shares, usual, 0.5)
+
+
+def hedged(probabilities: Array, evidence: Array, shares: Array, error: float) -> Array:
+    """Move `probabilities` towards those of the regressions, the more so the higher the relative `error`.
+
+    Where even the best blend gets many labels wrong, clusters and self-training mostly harden mistakes.
+    """
+    if part := np.float32(0.7 * np.clip((error - 0.35) / 0.3, 0, 1)):
+        probabilities *= 1 - part
+        probabilities += part * softmax(evidence[REGRESSIONS].mean(axis=0) + np.log(shares, dtype=np.float32))
+    return probabilities

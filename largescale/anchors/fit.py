@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from largescale.anchors.assessment import Interval, accuracy_interval
+from largescale.anchors.assessment import Interval, accuracy_interval, relative_error
 from largescale.anchors.blend import combine
-from largescale.anchors.experts import EXPERTS, consult, weigh_experts
+from largescale.anchors.experts import EXPERTS, consult, hedged, weigh_experts
 from largescale.anchors.given import Given
 from largescale.anchors.predictor import Predictor
 from largescale.anchors.rehearsal import Problem, rehearse
@@ -60,12 +60,14 @@ def fit_anchors(
     opinions = consult(whole.features, whole.weights, given, whole.overall(shares), max_iter, seed)
     blend = weigh_experts(rehearsal.evidence, held, opinions.cohesion)
     probabilities = balanced(combine(blend.weights, opinions.evidence), whole.overall(shares))
-    blend.soften(probabilities, shares)
+    scores = combine(blend.weights, rehearsal.evidence)
+    error = relative_error(scores.argmax(axis=1), held)
+    probabilities = hedged(blend.soften(probabilities, shares), opinions.evidence, shares, error)
     projection, n_iter, converged = opinions.projection, opinions.n_iter, opinions.converged
     del opinions
 
-    scores = combine(blend.weights, rehearsal.evidence)
-    right = (scores + np.log(shares)).argmax(axis=1) == held.labels
+    rehearsed = blend.soften(softmax(scores + np.log(shares)), shares)
+    right = hedged(rehearsed, rehearsal.evidence, shares, error).argmax(axis=1) == held.labels
     hunch = float(probabilities.max(axis=1).mean())
     doubt, alternative = np.zeros(len(labels), np.float32), np.array(labels, np.int64)
     doubt[order[rehearsal.checked]], alternative[order[rehearsal.checked]] = _doubts(scores, held)
