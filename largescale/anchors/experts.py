@@ -115,12 +115,13 @@ def weigh_experts(evidence: Array, held: Given, cohesion: float) -> Blend:
     return fit_blend(evidence[:, some], held.labels[some], held.shares, usual, 0.5)
 
 
-def hedged(probabilities: Array, evidence: Array, shares: Array, error: float) -> Array:
+def hedged(probabilities: Array, evidence: Array, given: Given, shares: Array, error: float) -> Array:
     """Move `probabilities` towards those of the regressions, the more so the higher the relative `error`.
 
     Where even the best blend gets many labels wrong, clusters and self-training mostly harden mistakes.
     """
     if part := np.float32(0.7 * np.clip((error - 0.35) / 0.3, 0, 1)):
+        offsets = 4 * given.shares + np.log(shares / given.shares)
         probabilities *= 1 - part
-        probabilities += part * softmax(evidence[REGRESSIONS].mean(axis=0) + np.log(shares, dtype=np.float32))
+        probabilities += part * softmax(evidence[REGRESSIONS].mean(axis=0) + offsets.astype(np.float32))
     return probabilities

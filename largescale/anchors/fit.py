@@ -62,12 +62,12 @@ def fit_anchors(
     probabilities = balanced(combine(blend.weights, opinions.evidence), whole.overall(shares))
     scores = combine(blend.weights, rehearsal.evidence)
     error = relative_error(scores.argmax(axis=1), held)
-    probabilities = hedged(blend.soften(probabilities, shares), opinions.evidence, shares, error)
+    probabilities = hedged(blend.soften(probabilities, shares), opinions.evidence, given, shares, error)
     projection, n_iter, converged = opinions.projection, opinions.n_iter, opinions.converged
     del opinions
 
     rehearsed = blend.soften(softmax(scores + np.log(shares)), shares)
-    right = hedged(rehearsed, rehearsal.evidence, shares, error).argmax(axis=1) == held.labels
+    right = hedged(rehearsed, rehearsal.evidence, given, shares, error).argmax(axis=1) == held.labels
     hunch = float(probabilities.max(axis=1).mean())
     doubt, alternative = np.zeros(len(labels), np.float32), np.array(labels, np.int64)
     doubt[order[rehearsal.checked]], alternative[order[rehearsal.checked]] = _doubts(scores, held)
