@@ -8,35 +8,14 @@ has almost no branches to mispredict.
 # numba unifies the widths of integers, where mypy would keep them apart.
 # mypy: disable-error-code="assignment, operator, return-value, call-overload, type-var"
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
 from largescale.blocks import Array, slices
 from largescale.numerics.jit import kernel
 from largescale.numerics.threads import parallel_map
+from largescale.numerics.vectors import LINE, TILE, aligned, append_below, multiply
 
-LANES = 64
-QUERIES_PER_PRODUCT = 144
-
-
-@intrinsic
-def _below(typing_context: Any, values: Any, start: Any, limit: Any) -> Any:
-    """A bit for each of the LANES values from `start` that is below `limit`, in one vector comparison."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.FloatType(), LANES)
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        loaded = builder.load(builder.bitcast(builder.gep(data, [args[1]]), vector.as_pointer()), align=4)
-        first = builder.insert_element(ir.Constant(vector, None), args[2], ir.IntType(32)(0))
-        limits = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
-        return builder.bitcast(builder.fcmp_ordered("<", loaded, limits), ir.IntType(LANES))
-
-    return types.uint64(values, types.int64, types.float32), generate
+QUERIES_PER_PRODUCT = 4 * TILE
 
 
 @kernel
@@ -56,16 +35,13 @@ def _trim(keys: Array, ids: Array, query: int, count: int, keep: int, slack: int
             high, found = middle, within
         else:
             low = middle
-    kept = 0
-    surplus_ties = max(found - keep - slack, 0)
-    for i in range(count):
-        key = keys[query, i]
-        keys[query, kept], ids[query, kept] = key, ids[query, i]
-        if surplus_ties > 0 and key == high:
-            surplus_ties -= 1
-        else:
-            kept += key <= high
-    return kept, high
+    for i in range(count if found > keep + slack else 0):
+        if found > keep + slack and keys[query, i] == high:
+            keys[query, i], found = high + 1, found - 1
+    row = kept = query * keys.shape[1]
+    for i in range(0, count, LINE):
+        kept = append_below(keys, row + i, count - i, 0, high + 1, ids, row + i, keys, ids, kept)
+    return kept - row, high
 
 
 @kernel
@@ -75,6 +51,8 @@ def _scan(
     visits: Array,
     points: Array,
     bounds: Array,
+    padded: Array,
+    positions: Array,
     centres: Array,
     keep: int,
     keys: Array,
@@ -90,6 +68,7 @@ def _scan(
     for group in range(len(visits) - 1):
         leaf = group % n_leaves
         first, size = bounds[leaf], bounds[leaf + 1] - bounds[leaf]
+        columns = padded[leaf + 1] - padded[leaf]
         for start in range(visits[group], visits[group + 1], QUERIES_PER_PRODUCT):
             n = min(QUERIES_PER_PRODUCT, visits[group + 1] - start)
             for t in range(n):
@@ -99,28 +78,46 @@ def _scan(
                     gathered[t, j] = offset
                     norm += offset * offset
                 norms[t] = norm
-            block = points[first * (width + 1) : (first + size) * (width + 1)].reshape(width + 1, size)
-            np.dot(gathered[:n], block, products[: n * size].reshape(n, size))
+            multiply(gathered, n, width + 1, points, padded[leaf] * (width + 1), columns, products)
             for t in range(n):
                 query, norm = visitors[start + t], norms[t]
-                count, limit = counts[query], limits[query]
-                for lane in range(0, size, LANES):
-                    hits = _below(products, t * size + lane, limit - norm)
-                    if size - lane < LANES:
-                        hits &= (np.uint64(1) << np.uint64(size - lane)) - np.uint64(1)
-                    while hits:
-                        j = lane + np.int64(trailing_zeros(hits))
-                        hits &= hits - np.uint64(1)
-                        values[query, count] = abs(products[t * size + j] + norm)
-                        ids[query, count] = first + j
-                        count += 1
-                    if count > capacity - LANES:
-                        count, limit_keys[query] = _trim(keys, ids, query, count, keep, keep // 4)
-                        limit = limits[query]
-                counts[query] = count
+                row = query * capacity
+                end, limit = row + counts[query], limit_keys[query]
+                for lane in range(0, size, LINE):
+                    end = append_below(
+                        products,
+                        t * columns + lane,
+                        size - lane,
+                        norm,
+                        limit,
+                        positions,
+                        first + lane,
+                        keys,
+                        ids,
+                        end,
+                    )
+                    if end > row + capacity - LINE:
+                        count, limit = _trim(keys, ids, query, end - row, keep, keep // 4)
+                        end = row + count
+                counts[query], limit_keys[query] = end - row, limit
     for query in range(len(queries)):
         for i in range(_trim(keys, ids, query, counts[query], keep, np.int64(0))[0], keep):
             values[query, i], ids[query, i] = np.inf, -1
+
+
+@kernel
+def _pack(points: Array, order: Array, bounds: Array, padded: Array, centres: Array, out: Array) -> None:
+    """Each point becomes a column of its leaf's matrix: −2 times its offset, then its square norm."""
+    width = points.shape[1]
+    for leaf in range(len(centres)):
+        first, columns = padded[leaf] * (width + 1), padded[leaf + 1] - padded[leaf]
+        for column in range(columns):
+            row, norm = order[min(bounds[leaf] + column, bounds[leaf + 1] - 1)], np.float32(0)
+            for j in range(width):
+                offset = points[row, j] - centres[leaf, j]
+                out[np.uint64(first + j * columns + column)] = -2 * offset
+                norm += offset * offset
+            out[first + width * columns + column] = norm
 
 
 class Leaves:
@@ -132,18 +129,14 @@ class Leaves:
 
     def __init__(self, points: Array, order: Array, bounds: Array, centres: Array) -> None:
         self.bounds, self.centres = bounds.astype(np.int64), np.array(centres, np.float32)
-        width = points.shape[1] + 1
-        self.packed = np.empty(len(points) * width, np.float32)
+        self.padded = np.r_[0, np.cumsum(-(-np.diff(self.bounds) // LINE) * LINE)]
+        self.positions = np.arange(len(points) + LINE, dtype=np.int32)
+        self.packed = aligned(self.padded[-1] * (points.shape[1] + 1))
+        points, order = np.require(points, np.float32, ["C", "W"]), np.require(order, np.int32, ["C", "W"])
 
         def pack(leaves: slice) -> None:
-            for start, stop, centre in zip(
-                bounds[leaves], bounds[1:][leaves], self.centres[leaves], strict=True
-            ):
-                block = self.packed[start * width : stop * width].reshape(width, -1)
-                offsets = points.take(order[start:stop], axis=0)
-                offsets -= centre
-                np.multiply(offsets.T, -2, out=block[:-1])
-                block[-1] = np.einsum("ij,ij->i", offsets, offsets)
+            first = leaves.start
+            _pack(points, order, self.bounds[first:], self.padded[first:], self.centres[leaves], self.packed)
 
         parallel_map(pack, slices(len(centres), 64))
 
@@ -158,13 +151,15 @@ class Leaves:
         groups[:, 1:] += n_leaves
         visitors = np.argsort(groups.ravel(), kind="stable") // probes.shape[1]
         visits = np.r_[0, np.cumsum(np.bincount(groups.ravel(), minlength=2 * n_leaves))]
-        keys, ids = np.empty((2, n, keep + max(keep, 16) + LANES), np.int32)
+        keys, ids = np.empty((2, n, (2 * keep // LINE + 3) * LINE), np.int32)
         _scan(
             np.require(queries, np.float32, ["C", "W"]),
             visitors,
             visits,
             self.packed,
             self.bounds,
+            self.padded,
+            self.positions,
             self.centres,
             keep,
             keys,
@@ -172,6 +167,6 @@ class Leaves:
             np.zeros(n, np.int64),
             np.full(n, np.inf, np.float32),
             np.ones((QUERIES_PER_PRODUCT, queries.shape[1] + 1), np.float32),
-            np.zeros(QUERIES_PER_PRODUCT * np.diff(self.bounds).max() + LANES, np.float32),
+            aligned(QUERIES_PER_PRODUCT * np.diff(self.padded).max()),
         )
         return ids[:, :keep], keys[:, :keep].view(np.float32)

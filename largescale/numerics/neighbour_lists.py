@@ -8,6 +8,9 @@ from scipy import sparse
 from largescale.blocks import Array, Block, slices, square_norms
 from largescale.numerics.jit import kernel
 from largescale.numerics.threads import parallel_map
+from largescale.numerics.vectors import byte_square
+
+INFINITE_BITS = 0x7F800000
 
 
 class Neighbours(NamedTuple):
@@ -105,17 +108,30 @@ def _dense_distances(queries: Array, rows: Array, candidates: Array, unit: Array
 def _byte_distances(queries: Array, rows: Array, candidates: Array, out: Array) -> None:
     for i in range(len(candidates)):
         for j in range(candidates.shape[1]):
-            other, total = candidates[i, j], np.int32(0)
-            if other < 0:
-                continue
-            for column in range(rows.shape[1]):
-                gap = np.int32(np.int32(queries[i, column]) - np.int32(rows[other, column]))
-                total = np.int32(total + np.int32(gap * gap))
-            out[i, j] = np.sqrt(np.float64(total))
+            other = candidates[i, j]
+            if other >= 0:
+                out[i, j] = np.sqrt(np.float64(byte_square(queries, i, rows, other, rows.shape[1])))
+
+
+@kernel
+def _keep_nearest(candidates: Array, bits: Array, indices: Array, nearest: Array) -> None:
+    """A candidate's place is the count of nearer ones, which takes no branches. Distances come as bits."""
+    keys = np.empty(candidates.shape[1], np.int64)
+    for i in range(len(candidates)):
+        n = 0
+        for j in range(len(keys)):
+            keys[n] = np.int64(bits[i, j]) << 32 | candidates[i, j]
+            n += candidates[i, j] >= 0 and bits[i, j] < INFINITE_BITS
+        for j in range(n):
+            key, place = keys[j], 0
+            for other in range(n):
+                place += keys[other] < key
+            if place < indices.shape[1]:
+                indices[i, place], nearest[i, place] = key & 0xFFFFFFFF, key >> 32
 
 
 def ranked(queries: Array, rows: Array, candidates: Array, k: int, scale: float) -> Neighbours:
-    """The k nearest of each query's candidates, by euclidean distances taken from exact differences.
+    """The k nearest of each query's distinct candidates, by euclidean distances from exact differences.
 
     `scale` is a power of two near the rows' spread, which keeps the squares within float32's range.
     """
@@ -127,7 +143,7 @@ def ranked(queries: Array, rows: Array, candidates: Array, k: int, scale: float)
         unit = np.array([1, 1 / scale], np.result_type(queries, rows, np.float32))
         _dense_distances(queries, rows, candidates, unit, distances)
     found = Neighbours.empty(len(queries), k)
-    found.offer(np.arange(len(queries)), candidates, distances)
+    _keep_nearest(candidates, distances.view(np.int32), found.indices, found.distances.view(np.int32))
     return found
 
 
