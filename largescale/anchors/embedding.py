@@ -9,6 +9,7 @@ from scipy import sparse
 
 from largescale.blocks import Array, Block, dense, square_norms
 from largescale.numerics.pca import principal_axes
+from largescale.numerics.projection import projected
 from largescale.numerics.scaling import Scaling, narrowed
 from largescale.numerics.threads import map_rows
 
@@ -84,11 +85,10 @@ class Embedding:
     def _project(self, rows: Block) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
             rows = _prepare(rows, self.unit_rows, self.weighting)
-            points = self.scaling(rows) @ self.axes
-            if sparse.issparse(rows):
-                # How much of a text the axes capture says little about its class.
-                points = _unit_length(points - self._offset).astype(np.float32)
-        return np.clip(np.nan_to_num(points, copy=False), -LIMIT, LIMIT)
+            if not sparse.issparse(rows):
+                return np.clip(projected(rows, self.scaling, self.axes), -LIMIT, LIMIT)
+            # How much of a text the axes capture says little about its class.
+            return _unit_length(self.scaling(rows) @ self.axes - self._offset).astype(np.float32)
 
     @cached_property
     def _offset(self) -> Array:

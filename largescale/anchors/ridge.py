@@ -5,7 +5,7 @@ import scipy.linalg
 
 from largescale.anchors.given import Given
 from largescale.blocks import Array, slices
-from largescale.numerics.kmeans import cell_means
+from largescale.numerics.kmeans import cell_sums
 from largescale.numerics.nystrom import square_distances
 from largescale.numerics.retarget import one_hot
 from largescale.numerics.threads import cross, map_rows, matmul, parallel_sum
@@ -25,7 +25,7 @@ def linear_ridge_scores(points: Array, given: Given) -> Array:
     labelled = points[given.rows]
     centre = labelled.mean(axis=0)
     labelled -= centre
-    sums = cell_means(labelled, given.labels, given.n_classes)[0].T * given.counts
+    sums = cell_sums(labelled, given.labels, given.n_classes).T
     penalty = LINEAR_PENALTY * _variance(points) * np.eye(len(centre))
     weights = np.linalg.solve(cross(labelled, labelled) + penalty, sums).astype(np.float32)
     return matmul(points, weights) - centre @ weights

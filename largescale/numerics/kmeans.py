@@ -18,12 +18,15 @@ def nearest_centre(points: Array, centres: Array) -> Array:
     return map_rows(nearest, points, 1024)
 
 
+def cell_sums(points: Array, cells: Array, n_cells: int) -> Array:
+    n = len(points)
+    return sparse.csc_array((np.ones(n, points.dtype), cells, np.arange(n + 1)), shape=(n_cells, n)) @ points
+
+
 def cell_means(points: Array, cells: Array, n_cells: int) -> tuple[Array, Array]:
     """Each cell's mean (zero if it is empty) and size."""
-    n = len(points)
-    members = sparse.csc_array((np.ones(n, points.dtype), cells, np.arange(n + 1)), shape=(n_cells, n))
     sizes = np.bincount(cells, minlength=n_cells)
-    return (members @ points) / np.maximum(sizes, 1)[:, None].astype(points.dtype), sizes
+    return cell_sums(points, cells, n_cells) / np.maximum(sizes, 1)[:, None].astype(points.dtype), sizes
 
 
 def kmeans(points: Array, n_cells: int, rng: np.random.Generator, rounds: int = 4) -> Array:

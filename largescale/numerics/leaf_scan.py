@@ -12,6 +12,7 @@ import numpy as np
 
 from largescale.blocks import Array, slices
 from largescale.numerics.jit import kernel
+from largescale.numerics.projection import Points
 from largescale.numerics.threads import parallel_map
 from largescale.numerics.vectors import LINE, TILE, aligned, append_below, multiply
 
@@ -106,13 +107,13 @@ def _scan(
 
 
 @kernel
-def _pack(points: Array, order: Array, bounds: Array, padded: Array, centres: Array, out: Array) -> None:
+def _pack(points: Array, bounds: Array, padded: Array, centres: Array, out: Array) -> None:
     """Each point becomes a column of its leaf's matrix: −2 times its offset, then its square norm."""
     width = points.shape[1]
     for leaf in range(len(centres)):
         first, columns = padded[leaf] * (width + 1), padded[leaf + 1] - padded[leaf]
         for column in range(columns):
-            row, norm = order[min(bounds[leaf] + column, bounds[leaf + 1] - 1)], np.float32(0)
+            row, norm = min(bounds[leaf] + column, bounds[leaf + 1] - 1), np.float32(0)
             for j in range(width):
                 offset = points[row, j] - centres[leaf, j]
                 out[np.uint64(first + j * columns + column)] = -2 * offset
@@ -127,18 +128,18 @@ class Leaves:
     spread, however far the leaf is from the origin.
     """
 
-    def __init__(self, points: Array, order: Array, bounds: Array, centres: Array) -> None:
+    def __init__(self, points: Points, order: Array, bounds: Array, centres: Array) -> None:
         self.bounds, self.centres = bounds.astype(np.int64), np.array(centres, np.float32)
         self.padded = np.r_[0, np.cumsum(-(-np.diff(self.bounds) // LINE) * LINE)]
         self.positions = np.arange(len(points) + LINE, dtype=np.int32)
         self.packed = aligned(self.padded[-1] * (points.shape[1] + 1))
-        points, order = np.require(points, np.float32, ["C", "W"]), np.require(order, np.int32, ["C", "W"])
 
         def pack(leaves: slice) -> None:
-            first = leaves.start
-            _pack(points, order, self.bounds[first:], self.padded[first:], self.centres[leaves], self.packed)
+            starts = self.bounds[leaves.start : leaves.stop + 1]
+            own = np.asarray(points[order[starts[0] : starts[-1]]], np.float32)
+            _pack(own, starts - starts[0], self.padded[leaves.start :], self.centres[leaves], self.packed)
 
-        parallel_map(pack, slices(len(centres), 64))
+        parallel_map(pack, slices(len(centres), 8))
 
     def shortlist(self, queries: Array, probes: Array, keep: int) -> tuple[Array, Array]:
         """Each query's `keep` nearest points in its probed leaves, unordered: positions, square distances.

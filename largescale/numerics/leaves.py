@@ -13,13 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from largescale.blocks import Array, slices
-from largescale.numerics.kmeans import cell_means, kmeans, nearest_centre
+from largescale.numerics.kmeans import cell_sums, kmeans, nearest_centre
 from largescale.numerics.leaf_scan import Leaves
 from largescale.numerics.neighbour_lists import Neighbours, ranked
 from largescale.numerics.pca import principal_axes
+from largescale.numerics.projection import Points, ScaledRows, projected, searchable
 from largescale.numerics.refinement import links_of, second_neighbours
 from largescale.numerics.scaling import Scaling, power_of_two_scaling
-from largescale.numerics.threads import map_rows, parallel_map
+from largescale.numerics.threads import parallel_map, parallel_sum
 
 LEAF_ROWS = 192
 #: Rows are searched this many at a time.
@@ -39,12 +40,6 @@ GUEST_EFFORT = 40
 REFINEMENT_GAIN = 4
 
 
-def searchable(rows: Array) -> Array:
-    """The same values in one of the few dtypes that the kernels are compiled for."""
-    dtype = np.uint8 if rows.dtype in (np.uint8, np.bool_) else np.promote_types(rows.dtype, np.float32)
-    return np.require(rows, dtype, ["C", "W"])
-
-
 class Cells(NamedTuple):
     #: Row numbers, leaf after leaf.
     order: Array
@@ -52,7 +47,7 @@ class Cells(NamedTuple):
     centres: Array
 
 
-def _cut_into_leaves(points: Array, rng: np.random.Generator) -> Cells:
+def _cut_into_leaves(points: Points, rng: np.random.Generator) -> Cells:
     n_leaves = -(-len(points) // LEAF_ROWS)
     sample = points[rng.choice(len(points), min(len(points), 24 * n_leaves), replace=False)]
     centres = kmeans(sample, n_leaves, rng)
@@ -60,8 +55,14 @@ def _cut_into_leaves(points: Array, rng: np.random.Generator) -> Cells:
     centres = centres[
         np.argsort(nearest_centre(centres, kmeans(centres, int(n_leaves**0.5), rng)), kind="stable")
     ]
-    cells = nearest_centre(points, centres)
-    centres, sizes = cell_means(points, cells, len(centres))
+    cells = np.empty(len(points), np.min_scalar_type(len(centres)))
+
+    def sums(part: slice) -> Array:
+        cells[part] = nearest_centre(some := points[part], centres)
+        return cell_sums(some, cells[part], len(centres))
+
+    totals, sizes = parallel_sum(sums, slices(len(points), 2048)), np.bincount(cells, minlength=len(centres))
+    centres = (totals / np.maximum(sizes, 1)[:, None]).astype(np.float32)
     # A crowd of duplicates cannot be split by position, so it is cut into several leaves with one centre.
     pieces = -(-sizes // (4 * LEAF_ROWS))
     sizes = np.concatenate(
@@ -101,7 +102,7 @@ class LeafIndex:
         residents = np.arange(n) if guests is None or guests.all() else np.flatnonzero(~guests)
         for width in [*(width for width in PROJECTED_WIDTHS if 2 * width <= d and not exact), None]:
             axes = None if width is None else principal_axes(scaling(sample), width, seed)[0]
-            points = _project(rows, scaling, axes)
+            points = _points_of(rows, scaling, axes)
             cells = _cut_into_leaves(points, rng)
             index = cls(rows, scaling, axes, *cells, len(cells.centres), 1.0)
             leaves = index._lay_out(points)
@@ -113,20 +114,21 @@ class LeafIndex:
                     recall,
                     rng.choice(residents, TRIAL_QUERIES, len(residents) < TRIAL_QUERIES),
                 )
-            if index.surplus <= TRIAL_SHORTLIST / 2:
+            if axes is None or index.surplus <= TRIAL_SHORTLIST / 2:
+                index.__dict__.update(_points=points, _leaves=leaves)
                 break
-        index.__dict__.update(_points=points, _leaves=leaves)
+            del points, leaves
         return index
 
     @cached_property
-    def _points(self) -> Array:
-        return _project(self.rows, self.scaling, self.axes)
+    def _points(self) -> Points:
+        return _points_of(self.rows, self.scaling, self.axes)
 
     @cached_property
     def _leaves(self) -> Leaves:
         return self._lay_out(self._points)
 
-    def _lay_out(self, points: Array) -> Leaves:
+    def _lay_out(self, points: Points) -> Leaves:
         return Leaves(points, self.order, self.bounds, self.centres)
 
     @cached_property
@@ -142,7 +144,7 @@ class LeafIndex:
         leaves[nearest], leaves[:, 0] = leaves[:, 0].copy(), leaves[nearest]
         return leaves
 
-    def _tuned(self, leaves: Leaves, points: Array, k: int, recall: float, trial: Array) -> "LeafIndex":
+    def _tuned(self, leaves: Leaves, points: Points, k: int, recall: float, trial: Array) -> "LeafIndex":
         """Set the effort from where some rows' true neighbours stand in the leaves and the shortlist."""
         keep = (k + 1) * (1 if self.axes is None else TRIAL_SHORTLIST)
 
@@ -190,7 +192,7 @@ class LeafIndex:
 
         def search(part: slice) -> None:
             queries = searchable(rows[part])
-            points = _project(queries, self.scaling, self.axes)
+            points = projected(queries, self.scaling, self.axes)
             found.indices[part], found.distances[part] = self._search(queries, points, k)
 
         self._leaves  # noqa: B018  (built once, before the threads need it)
@@ -240,9 +242,5 @@ class LeafIndex:
         found.offer_reverse()
 
 
-def _project(rows: Array, scaling: Scaling, axes: Array | None) -> Array:
-    # Far outliers are pulled in, so that their squares stay finite. The final ranking uses the rows as given.
-    def project(part: Array) -> Array:
-        return np.clip(scaling(part) if axes is None else scaling(part) @ axes, -1e15, 1e15)
-
-    return map_rows(project, rows, 1024)
+def _points_of(rows: Array, scaling: Scaling, axes: Array | None) -> Points:
+    return ScaledRows(rows, scaling) if axes is None else projected(rows, scaling, axes)

@@ -8,8 +8,9 @@ from scipy import sparse
 
 from largescale.blocks import Array, Block, slices, square_norms
 from largescale.errors import InputError
-from largescale.numerics.leaves import EXACT_ROWS, LeafIndex, searchable
+from largescale.numerics.leaves import EXACT_ROWS, LeafIndex
 from largescale.numerics.neighbour_lists import Neighbours, ranked, sparse_search
+from largescale.numerics.projection import searchable
 from largescale.numerics.scaling import power_of_two_scaling
 from largescale.numerics.threads import map_rows, parallel_map
 

@@ -12,6 +12,7 @@ from scipy import sparse
 from largescale.blocks import Array, Block, square_norms
 from largescale.numerics.kmeans import kmeans, nearest_centre
 from largescale.numerics.pca import principal_axes
+from largescale.numerics.projection import FURTHEST, projected
 from largescale.numerics.scaling import Scaling, power_of_two_scaling
 from largescale.numerics.threads import map_rows
 
@@ -49,11 +50,9 @@ class Sketch:
         return cls(scaling, principal_axes(scaling(sample), SKETCH_WIDTH, seed)[0] if wide else None)
 
     def __call__(self, rows: Block) -> Array:
-        def project(part: Block) -> Array:
-            part = _hashed(part) if self.scaling is None else self.scaling(part)
-            return np.clip(part if self.axes is None else part @ self.axes, -1e15, 1e15)
-
-        return map_rows(project, rows, 1024)
+        if self.scaling is not None:
+            return projected(rows, self.scaling, self.axes)
+        return map_rows(lambda part: np.clip(_hashed(part) @ self.axes, -FURTHEST, FURTHEST), rows, 1024)
 
 
 def _nearest_cells(points: Array, centres: Array) -> tuple[Array, Array]:

@@ -17,21 +17,24 @@ def principal_axes(sample: Block, width: int, seed: int, rounds: int = 2) -> tup
     width = min(width, n, d)
     mean = np.asarray(sample.mean(axis=0)) if sparse.issparse(sample) else None
 
-    def project(axes: Array) -> Array:
-        return matmul(sample, axes) if mean is None else matmul(sample, axes) - mean @ axes
+    # Forming the covariance costs as much as multiplying by it through the rows, at about this width.
+    covariance = cross(sample, sample, 1024) if mean is None and d <= 8 * width else None
 
     def covariance_times(axes: Array) -> Array:
+        if covariance is not None:
+            return covariance.astype(np.float32) @ axes
+        if mean is None:
+            return cross(sample, matmul(sample, axes, 1024), 1024)
         # The projected rows are centred, so the mean drops out of the second product.
-        return cross(sample, project(axes)) if mean is None else sample.T @ project(axes)
+        return sample.T @ (matmul(sample, axes) - mean @ axes)
 
-    if mean is None and d <= 2 * width:
-        variances, axes = np.linalg.eigh(cross(sample, sample) / n)
+    if covariance is not None and d <= 2 * width:
+        variances, axes = np.linalg.eigh(covariance / n)
     else:
         axes = np.random.default_rng(seed).standard_normal((d, min(width + 8, d)), np.float32)
         for _ in range(rounds):
             axes = scipy.linalg.qr(covariance_times(axes).astype(np.float32), mode="economic")[0]
-        projected = project(axes)
-        variances, rotation = np.linalg.eigh(cross(projected, projected) / n)
+        variances, rotation = np.linalg.eigh(axes.T @ covariance_times(axes).astype(np.float64) / n)
         axes = axes @ rotation.astype(np.float32)
     leading = slice(None, -width - 1, -1)
     return np.ascontiguousarray(axes[:, leading], np.float32), np.maximum(variances[leading], 0)

@@ -101,11 +101,11 @@ def map_rows(function: Callable[[Block], Array], rows: Block, size: int = 4096) 
     return out
 
 
-def matmul(left: Block, right: Array) -> Array:
+def matmul(left: Block, right: Array, size: int = 4096) -> Array:
     """left @ right, for a tall dense or CSR `left`."""
-    return map_rows(lambda part: part @ right, left)
+    return map_rows(lambda part: part @ right, left, size)
 
 
-def cross(left: Array, right: Array) -> Array:
+def cross(left: Array, right: Array, size: int = 4096) -> Array:
     """left.T @ right in float64, for tall dense arrays."""
-    return parallel_sum(lambda part: left[part].T @ right[part], slices(len(left), 4096))
+    return parallel_sum(lambda part: left[part].T @ right[part], slices(len(left), size))

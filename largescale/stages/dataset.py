@@ -11,7 +11,7 @@ from scipy import sparse
 from largescale.blocks import Array, Block, sample_rows, stack
 from largescale.errors import InputError
 from largescale.execution.job import Results, Stage
-from largescale.numerics.leaves import searchable
+from largescale.numerics.projection import searchable
 from largescale.numerics.scaling import Scaling, narrowed
 from largescale.storage.rows import Rows
 from largescale.storage.store import Column
@@ -115,9 +115,9 @@ class Dataset:
             block = block.astype(self.survey.dtype if self.survey else np.float64, copy=False)
         else:
             block = block.toarray() if sparse.issparse(block) else block
-            block = (
-                searchable(block) if self.survey is None else np.require(block, self.survey.dtype, ["C", "W"])
-            )
+            if self.survey is None or block.dtype != self.survey.dtype:
+                block = searchable(block)
+            block = np.require(block, self.survey and self.survey.dtype, ["C", "W"])
         if self.survey is None:
             _check_finite(block, start)
         return block

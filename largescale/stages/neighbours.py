@@ -56,12 +56,12 @@ class Search:
             raise InputError(f"The recall to aim for must be from 0.5 to 1, not {self.recall}.")
         self.metric.check(self.engine, data.sparse)
 
-    def patch_bytes(self, data: Dataset) -> float:
+    def patch_bytes(self, data: Dataset, rows: int | None = None) -> float:
         """The peak of searching one patch: its rows, their projections and their lists."""
         leaves = self.metric.name in LEAF_METRICS and self.engine != "pynndescent"
         converted = 4 * data.width * (self.metric.name == "cosine" or not leaves)
-        searched = 16 * data.width if data.sparse else 12 * min(data.width, 383) if leaves else 2000
-        rows = min(self.patch_size(data), data.shape[0])
+        searched = 16 * data.width if data.sparse else 4.4 * data.width + 40 if leaves else 2000
+        rows = rows or min(self.patch_size(data), data.shape[0])
         working = min(rows, 4096) * (12 * data.width + 200 * self.n_neighbors + 4000)
         return (
             rows * (data.row_bytes + max(data.row_bytes, converted + searched) + 28 * self.n_neighbors)
@@ -121,19 +121,21 @@ def _build(stage: Stage, data: Dataset, search: Search) -> NeighbourLists:
     home = data.column(stage, "home", np.int32)
     rows = Regroup(stage, data.n_blocks, n_patches)
     arguments: tuple[Any, ...] = stage.share(partition), search.metric, home, rows
-    data.map(
+    sizes = data.map(
         stage,
         "Sorting rows into patches",
         _scatter,
         data.block_rows,
         *arguments,
         extra=search.block_bytes(data) - data.read_bytes,
-    )
+    ).total()
     rows.deliver(stage)
 
     lists = Regroup(stage, n_patches, data.n_blocks)
     arguments = rows, lists, search, data.block_rows
-    stage.map("Finding neighbours", _search, n_patches, *arguments, memory=search.patch_bytes(data))
+    stage.map(
+        "Finding neighbours", _search, n_patches, *arguments, memory=search.patch_bytes(data, sizes.max())
+    )
     rows.discard()
     lists.deliver(stage)
 
@@ -198,13 +200,15 @@ def _scatter(
     metric: Metric,
     home: Column,
     rows: Regroup,
-) -> None:
+) -> Array:
+    """Returns how many rows went to each patch."""
     ids = np.arange(start, start + block.shape[0], dtype=np.int32)
     homes, positions, patches = np.zeros_like(ids), None, np.zeros_like(ids)
     if partition is not None:
         homes, positions, patches = partition.assign(metric.points(block), ids)
     home.write(start, homes)
     rows.send(start // block_rows, patches, ids, homes.astype(np.int32), block, rows=positions)
+    return np.bincount(patches, minlength=rows.n_keys)
 
 
 def _search(patch: int, rows: Regroup, lists: Regroup, search: Search, block_rows: int) -> None:

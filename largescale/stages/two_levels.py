@@ -16,6 +16,7 @@ from largescale.execution.memory import Needs
 from largescale.execution.regroup import Regroup
 from largescale.numerics.metrics import Metric
 from largescale.numerics.neighbour_lists import list_matrix
+from largescale.numerics.projection import searchable
 from largescale.numerics.threads import map_rows
 from largescale.stages.components import Reach, find_reach
 from largescale.stages.dataset import Dataset, Survey, joined
@@ -177,7 +178,7 @@ class TwoLevels:
     def _fit_anchors(
         self, taken: Results, lists: NeighbourLists | None, labels: Labels, search_width: int
     ) -> AnchorFit:
-        features = joined(taken).astype(np.float32)
+        features = searchable(joined(taken))
         n = len(features)
         if lists is None:
             k = min(N_NEIGHBORS, n - 1)
@@ -237,7 +238,7 @@ def _first_scores(
         first, last = np.searchsorted(anchors, (start + part.start, start + part.stop))
         if last - first == part.stop - part.start:
             return fit.probabilities[first:last]
-        found = fit.predictor.probabilities(block[part].astype(np.float32))
+        found = fit.predictor.probabilities(searchable(block[part]))
         found[anchors[first:last] - start - part.start] = fit.probabilities[first:last]
         return found
 
