@@ -14,7 +14,7 @@ from largescale.blocks import Array, slices
 from largescale.numerics.jit import kernel
 from largescale.numerics.projection import Points
 from largescale.numerics.threads import parallel_map
-from largescale.numerics.vectors import LINE, TILE, aligned, append_below, multiply
+from largescale.numerics.vectors import LINE, TILE, aligned, any_below, append_below, multiply
 
 QUERIES_PER_PRODUCT = 4 * TILE
 
@@ -82,6 +82,8 @@ def _scan(
             multiply(gathered, n, width + 1, points, padded[leaf] * (width + 1), columns, products)
             for t in range(n):
                 query, norm = visitors[start + t], norms[t]
+                if not any_below(products, t * columns, (t + 1) * columns, limits[query] - norm):
+                    continue
                 row = query * capacity
                 end, limit = row + counts[query], limit_keys[query]
                 for lane in range(0, size, LINE):

@@ -109,6 +109,22 @@ def multiply(_: Any, left: Any, n: Any, depth: Any, right: Any, start: Any, colu
 
 
 @intrinsic
+def any_below(_: Any, values: Any, start: Any, stop: Any, limit: Any) -> Any:
+    """Whether any value in the whole lines from `start` to `stop` is below `limit`."""
+
+    def generate(context: Any, builder: Any, *call: Any) -> Any:
+        values, start, stop, limit = _unwrapped(context, builder, *call)
+        found = cgutils.alloca_once_value(builder, ir.VectorType(ir.IntType(1), LINE)(None))
+        with cgutils.for_range_slice(builder, start, stop, start.type(LINE)) as (place, _):
+            line = builder.load(_at(builder, values, place, FLOATS), align=4)
+            below = builder.fcmp_ordered("<", line, _spread(builder, limit))
+            builder.store(builder.or_(builder.load(found), below), found)
+        return cgutils.is_true(builder, builder.bitcast(builder.load(found), ir.IntType(LINE)))
+
+    return types.boolean(values, types.intp, types.intp, types.float32), generate
+
+
+@intrinsic
 def append_below(
     _: Any,
     values: Any,
