@@ -27,7 +27,8 @@ def heat_weights(distances: Array) -> Array:
 
 def rebuilding_weights(points: Array, indices: Array) -> Array:
     """How much each listed point helps to rebuild its row, for the first len(indices) points. Never zero."""
-    weights = reconstruction_weights(points.astype(np.float64), np.arange(len(indices)), indices)[0]
+    points = points if points.shape[1] >= 48 else points.astype(np.float64)
+    weights = reconstruction_weights(points, np.arange(len(indices)), indices)[0]
     return 0.02 + np.minimum(weights, 1)
 
 

@@ -1,6 +1,7 @@
 """Class probabilities for any row, from its nearest anchors and a linear model of all of them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -9,9 +10,11 @@ from largescale.anchors.blend import Blend, combine, fit_blend
 from largescale.anchors.gaussians import Moments
 from largescale.anchors.graph import heat_weights, rebuilding_weights
 from largescale.anchors.shares import softmax
-from largescale.blocks import Array
+from largescale.blocks import Array, Block, dense, slices
 from largescale.numerics.leaves import LeafIndex
 from largescale.numerics.neighbour_lists import list_matrix
+from largescale.numerics.projection import projected
+from largescale.numerics.scaling import Scaling
 from largescale.numerics.threads import cross, map_rows, matmul
 
 VOTERS = 12
@@ -21,7 +24,7 @@ TRIAL_ROWS = 3000
 
 def _exact_product(rows: Array, matrix: Array) -> Array:
     """A float32 product whose rounding does not depend on how many rows are multiplied together."""
-    return (rows @ matrix.astype(np.float64)).astype(np.float32)
+    return projected(rows, Scaling(np.zeros(len(matrix), np.float32), 1.0), matrix)
 
 
 @dataclass(frozen=True)
@@ -66,20 +69,27 @@ class Predictor:
 
     def probabilities(self, features: Array) -> Array:
         """(n, c) in float32, for embedded rows."""
-        return map_rows(self._probabilities, features, 4096)
+        return map_rows(self._probabilities, features, 8192)
+
+    @cached_property
+    def _votes(self) -> Block:
+        # Sparse times dense is the faster product, unless most classes have been dropped.
+        return self.votes.toarray() if self.votes.shape[1] <= 2 * KEPT_CLASSES else self.votes
 
     def _probabilities(self, features: Array) -> Array:
-        projected = _exact_product(features, self.projection)
-        voters = self.index.query(projected, min(VOTERS, len(self.index.rows)))
-        scores = combine(self.blend.weights, self._evidence(features, projected, *voters))
+        points = _exact_product(features, self.projection)
+        voters = self.index.query(points, min(VOTERS, len(self.index.rows)))
+        scores = combine(self.blend.weights, self._evidence(features, points, *voters))
         return self.blend.soften(softmax(scores + np.log(self.shares, dtype=np.float32)), self.shares)
 
-    def _evidence(self, features: Array, projected: Array, indices: Array, distances: Array) -> Array:
-        points = np.concatenate([projected, self.index.rows[indices.ravel()]])
+    def _evidence(self, features: Array, points: Array, indices: Array, distances: Array) -> Array:
         weights = heat_weights(distances)
-        weights *= rebuilding_weights(points, len(indices) + np.arange(indices.size).reshape(indices.shape))
+        for part in slices(len(points), 512):
+            own, voters = points[part], indices[part]
+            together = np.concatenate([own, self.index.rows.take(voters.ravel(), axis=0)])
+            weights[part] *= rebuilding_weights(together, len(own) + np.arange(voters.size).reshape(voters.shape))
         weights /= weights.sum(axis=1, keepdims=True)
-        vote = (list_matrix(indices, weights, len(self.index.rows)) @ self.votes).toarray()
+        vote = dense(list_matrix(indices, weights, len(self.index.rows)) @ self._votes)
         linear = _exact_product(features, self.slopes) + self.offsets
         linear -= linear.max(axis=1, keepdims=True)
         return np.stack([np.log(vote / self.shares.astype(np.float32) + np.float32(1e-2)), linear])

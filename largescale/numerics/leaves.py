@@ -196,7 +196,7 @@ class LeafIndex:
             found.indices[part], found.distances[part] = self._search(queries, points, k)
 
         self._leaves  # noqa: B018  (built once, before the threads need it)
-        parallel_map(search, slices(len(rows), 4096))
+        parallel_map(search, slices(len(rows), 8192))
         return found
 
     def self_query(self, k: int, guests: Array | None = None) -> Neighbours:
