@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from largescale.blocks import Array, square_norms
+from largescale.numerics.projection import product
 from largescale.numerics.threads import cross, map_rows, matmul, parallel_map
 
 METRIC_WIDTH = 64
@@ -64,8 +65,7 @@ def quadratic_scores(points: Array, gram: Array, memberships: Array) -> Array:
         own = (cross(centred * weights[:, None], centred) + width * shared) / (weights.sum() + width)
         factor = np.linalg.cholesky(0.7 * own + 0.3 * shared)
         whitening = lapack.dtrtri(factor, lower=1)[0].T.astype(np.float32)
-        offset = means[label] @ whitening
-        squares = map_rows(lambda part: square_norms(part @ whitening - offset), points, 1024)
+        squares = map_rows(lambda part: square_norms(product(part, whitening, means[label])), points, 2048)
         scores[:, label] = -0.5 * squares - np.log(factor.diagonal()).sum()
 
     parallel_map(score, range(len(means)))

@@ -13,18 +13,12 @@ from largescale.anchors.shares import softmax
 from largescale.blocks import Array, Block, dense, slices
 from largescale.numerics.leaves import LeafIndex
 from largescale.numerics.neighbour_lists import list_matrix
-from largescale.numerics.projection import projected
-from largescale.numerics.scaling import Scaling
+from largescale.numerics.projection import product
 from largescale.numerics.threads import cross, map_rows, matmul
 
 VOTERS = 12
 KEPT_CLASSES = 12
 TRIAL_ROWS = 3000
-
-
-def _exact_product(rows: Array, matrix: Array) -> Array:
-    """A float32 product whose rounding does not depend on how many rows are multiplied together."""
-    return projected(rows, Scaling(np.zeros(len(matrix), np.float32), 1.0), matrix)
 
 
 @dataclass(frozen=True)
@@ -62,7 +56,7 @@ class Predictor:
         others = index.query(index.rows[trial], k + 1).without(trial)
         # Classes drawn from the probabilities pass their calibration on to the predictor.
         drawn = (probabilities[trial].cumsum(axis=1)[:, :-1] < rng.random((len(trial), 1))).sum(axis=1)
-        evidence = draft._evidence(features[trial], _exact_product(features[trial], projection), *others)
+        evidence = draft._evidence(features[trial], product(features[trial], projection), *others)
         blend = fit_blend(evidence, drawn, shares, usual, 1.0)
         agreement = np.mean(evidence[0].argmax(axis=1) == (probabilities[trial] / shares).argmax(axis=1))
         return replace(draft, blend=blend, smoothing=0.25 if agreement > 0.9 else 0.0)
@@ -77,7 +71,7 @@ class Predictor:
         return self.votes.toarray() if self.votes.shape[1] <= 2 * KEPT_CLASSES else self.votes
 
     def _probabilities(self, features: Array) -> Array:
-        points = _exact_product(features, self.projection)
+        points = product(features, self.projection)
         voters = self.index.query(points, min(VOTERS, len(self.index.rows)))
         scores = combine(self.blend.weights, self._evidence(features, points, *voters))
         return self.blend.soften(softmax(scores + np.log(self.shares, dtype=np.float32)), self.shares)
@@ -87,9 +81,11 @@ class Predictor:
         for part in slices(len(points), 512):
             own, voters = points[part], indices[part]
             together = np.concatenate([own, self.index.rows.take(voters.ravel(), axis=0)])
-            weights[part] *= rebuilding_weights(together, len(own) + np.arange(voters.size).reshape(voters.shape))
+            weights[part] *= rebuilding_weights(
+                together, len(own) + np.arange(voters.size).reshape(voters.shape)
+            )
         weights /= weights.sum(axis=1, keepdims=True)
         vote = dense(list_matrix(indices, weights, len(self.index.rows)) @ self._votes)
-        linear = _exact_product(features, self.slopes) + self.offsets
+        linear = product(features, self.slopes) + self.offsets
         linear -= linear.max(axis=1, keepdims=True)
         return np.stack([np.log(vote / self.shares.astype(np.float32) + np.float32(1e-2)), linear])

@@ -24,7 +24,7 @@ from largescale.numerics.threads import parallel_map, parallel_sum
 
 LEAF_ROWS = 192
 #: Rows are searched this many at a time.
-BATCH = 2048
+BATCH = 1024
 #: Up to this many rows, every leaf is searched in every dimension, so the search is exact.
 EXACT_ROWS = 4096
 #: No query is compared with more points than this, whatever recall that costs.

@@ -77,6 +77,13 @@ def projected(rows: Array, scaling: Scaling, axes: Array | None) -> Array:
     return out
 
 
+def product(rows: Array, matrix: Array, centre: Array | None = None) -> Array:
+    """(rows − centre) @ matrix, as `projected` computes it."""
+    return projected(
+        rows, Scaling(np.zeros(len(matrix), np.float32) if centre is None else centre, 1.0), matrix
+    )
+
+
 @dataclass(frozen=True)
 class ScaledRows:
     """Stands for `projected(rows, scaling, None)`, which would take up to four times the rows' memory."""
