@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 import zarr
@@ -20,6 +21,7 @@ from scipy import sparse
 
 import largescale as ls
 from largescale.execution.progress import Watcher, watched_by
+from largescale.storage.formats import parquet
 
 X, TRUTH, Y = blobs(3000, spread=2)
 MODELS = {
@@ -115,6 +117,16 @@ def test_uneven_blocks_of_unknown_size_always_give_the_serial_result(client):
         expected = model.predict_proba(X)
     for _ in range(10):
         np.testing.assert_array_equal(model.predict_proba(rows[~da.isnan(rows[:, 0])]), expected)
+
+
+def test_parquet_rows_are_read_by_the_workers_alone(client, tmp_path, monkeypatch):
+    for number, part in enumerate(np.split(X, [1000, 1000])):
+        table = pd.DataFrame(part).add_prefix("x")
+        table.to_parquet(tmp_path / f"part-{number}.parquet", row_group_size=300)
+    monkeypatch.setattr(parquet, "SHARD_VALUES", 500 * X.shape[1])
+    # Workers import their own copy of the class, so this breaks the driver's only.
+    monkeypatch.setattr(parquet.Shard, "__call__", lambda _: pytest.fail("The driver read rows."))
+    np.testing.assert_array_equal(ls.LSR().fit(tmp_path, Y).confidence_, locally(ls.LSR()).confidence_)
 
 
 def test_a_few_rows_in_memory_are_predicted_without_the_cluster(client):

@@ -1,5 +1,6 @@
 """What every estimator shares: running a fit as a job, applying the result to rows, and saving it."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
@@ -8,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, InvalidParameterError, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
@@ -108,6 +110,9 @@ class Model(BaseEstimator):
 
     def _warn(self) -> None:
         """Warn of anything in a new fit that the user should know."""
+        if not getattr(self, "converged_", True):
+            message = f"{type(self).__name__} stopped before it converged. Raise max_iter (--max-iter)."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     def _job(self, given: Data) -> Any:
         return running(self.memory_limit, self.work_dir, self.n_jobs, self.verbose, given)

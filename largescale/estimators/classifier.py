@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from largescale.blocks import Array, Block
@@ -81,10 +80,8 @@ class Classifier(ClassifierMixin, Model):
         return self._result(labelling.classes, labelling.probabilities, convert=convert)
 
     def _warn(self) -> None:
+        super()._warn()
         training = self._fitted.training
-        if not getattr(self, "converged_", True):
-            message = f"{type(self).__name__} stopped before it converged. Raise max_iter (--max-iter)."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         if training and training.labelling and (n := training.labelling.n_unreached):
             message = (
                 f"No label reaches {n:,} of the {training.labelling.source.shape[0]:,} rows through the "

@@ -29,7 +29,8 @@ from largescale.execution.memory import Needs
 from largescale.numerics.kl_classifier import Explanation, ResidualClassifier
 from largescale.numerics.kl_search import Tuning
 from largescale.stages.dataset import Dataset
-from largescale.stages.kl_classification import Recipe, fit_predictor, label_others
+from largescale.stages.kl_classification import Recipe, fit_predictor
+from largescale.stages.labelling import label_rows
 from largescale.storage.labels import Labels
 from largescale.storage.lazy import LazyArray
 
@@ -110,7 +111,7 @@ class ResidualModel(Classifier):
                 }
             if hasattr(self, "fusion_weight"):
                 attributes["fusion_weight_"] = predictor.fusion
-            labelling = label_others(stage, data, predictor, targets, memory)
+            labelling = label_rows(stage, data, predictor, targets, memory=memory)
             return Fitted(predictor, attributes, Training(targets, labelling), memory)
 
         return job.stage("residual", (type(self).__name__, data.known.fingerprint, targets, recipe), build)

@@ -1,12 +1,10 @@
 """Linear regression that learns to ignore the rows whose targets are wrong."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from largescale.errors import InputError
@@ -125,11 +123,6 @@ class KLRegressor(RegressorMixin, Model):
             return Fitted(fit.line, attributes, training, 4 * fit.coef.nbytes)
 
         return job.stage("robust", (data.known.fingerprint, targets, settings, seed), build)
-
-    def _warn(self) -> None:
-        if not self.converged_:
-            message = "KLRegressor stopped at max_iter before it had converged. Raise max_iter (--max-iter)."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     def predict(self, X: Any, out: Location | None = None) -> Any:
         """Each row's predicted value. With `out`, also write a table there, in the extension's format."""

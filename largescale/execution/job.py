@@ -295,8 +295,12 @@ class Stage:
         groups: Sequence[Sequence[int]],
         *arguments: Any,
         memory: float = 0,
+        own: Sequence[Any] = (),
     ) -> Results:
-        """One task per group: `function(numbers, *arguments)` yields a result for each one not done."""
+        """One task per group: `function(numbers, *arguments)` yields a result for each one not done.
+
+        With `own`, a task's last argument is the item at its first number.
+        """
         results = Results(self.scratch, self.next_path(), [number for group in groups for number in group])
         finished = self.scratch.names(results.path)
         self.resumed |= bool(finished)
@@ -304,7 +308,9 @@ class Stage:
         if left:
             shared = _resolved(arguments) if self.job.runner.in_process else arguments
             where = Results(self.scratch, results.path, ())
-            tasks = [partial(_keep, where, numbers, function, shared) for numbers in left]
+            tasks = [
+                partial(_keep, where, todo, function, [*shared, *own[todo[0] : todo[0] + 1]]) for todo in left
+            ]
             total = len(results.numbers)
             with self.job.meter.step(title, total - sum(map(len, left)), total) as advance:
                 self.job.runner.run(tasks, memory, self.job.budget, lambda i: advance(len(left[i])))

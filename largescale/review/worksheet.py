@@ -10,6 +10,7 @@ from largescale.blocks import Array
 from largescale.errors import InputError
 from largescale.estimators.data import StoredIds
 from largescale.estimators.result_tables import Batch, with_ids
+from largescale.storage.formats.columns import values_at
 from largescale.storage.formats.label_columns import open_columns
 from largescale.storage.formats.location import Location
 from largescale.storage.labels import is_labelled
@@ -19,13 +20,8 @@ SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
 def _ids_of(ids: StoredIds, rows: Array) -> Array:
-    order, picked, seen = np.argsort(rows), [], 0
-    ascending = rows[order]
-    for batch in ids():
-        first, last = np.searchsorted(ascending, (seen, seen + len(batch)))
-        picked.append(batch[ascending[first:last] - seen])
-        seen += len(batch)
-    return np.concatenate(picked)[np.argsort(order)]
+    ascending, places = np.unique(rows, return_inverse=True)
+    return np.concatenate(list(values_at(ids(), ascending)))[places]
 
 
 def check_replaceable(path: Path, inputs: Sequence[Any] = ()) -> None:

@@ -117,7 +117,7 @@ class Dataset:
             block = block.toarray() if sparse.issparse(block) else block
             if self.survey is None or block.dtype != self.survey.dtype:
                 block = searchable(block)
-            block = np.require(block, self.survey and self.survey.dtype, ["C", "W"])
+            block = np.require(block, self.survey.dtype if self.survey else None, ["C", "W"])
         if self.survey is None:
             _check_finite(block, start)
         return block

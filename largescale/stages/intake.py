@@ -1,5 +1,6 @@
 """From whatever the user gave to a dataset that every task can read."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,10 +17,13 @@ from largescale.storage import records
 from largescale.storage.copies import CopiedRows, Part, store_batch
 from largescale.storage.formats import open_rows
 from largescale.storage.rows import ArrayRows, Rows, RowStream
+from largescale.storage.store import Store
 
 MOST_ROWS = 2**31 - 1
 #: A job over more values than this keeps its scratch in the work folder, where it can resume.
 LONG_JOB_VALUES = 1 << 26
+#: The peak of importing one shard of a stream.
+SHARD_BYTES = 1.2e8
 
 
 def readable(job: Job, X: Any, width: int = 0) -> Dataset:
@@ -41,13 +45,23 @@ def readable(job: Job, X: Any, width: int = 0) -> Dataset:
 
 def _copy_stream(stage: Stage, source: RowStream) -> list[Part]:
     watcher().note("Importing the rows.")
-    batches = enumerate(source.batches())
+    if (shards := source.shards()) and not stage.job.dry:
+        numbers = [[number] for number in range(len(shards))]
+        copied = stage.map_groups(
+            "Importing rows", _copy_shard, numbers, stage.store, stage.path, memory=SHARD_BYTES, own=shards
+        )
+        return [part for parts in copied for part in parts]
     with stage.job.meter.step("Importing rows", 0, 1) as advance:
-        parts = [
-            part for i, batch in batches for part in store_batch(stage.store, f"{stage.path}/{i}", batch)
-        ]
+        parts = next(_copy_shard([0], stage.store, stage.path, source.batches))
         advance(1)
     return parts
+
+
+def _copy_shard(
+    numbers: Sequence[int], store: Store, path: str, shard: Callable[[], Iterator[Block]]
+) -> Iterator[list[Part]]:
+    batches = enumerate(shard())
+    yield [part for i, batch in batches for part in store_batch(store, f"{path}/{numbers[0]}-{i}", batch)]
 
 
 def _copy_dask(job: Job, X: Any) -> Rows:

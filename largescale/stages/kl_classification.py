@@ -1,7 +1,6 @@
-"""The passes of the residual classifiers: collecting the dictionary, and labelling the other rows by it."""
+"""The passes that collect the dictionary of a residual classifier."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from largescale.numerics.kl_representatives import Cells, cell_sums, class_quota
 from largescale.numerics.kl_search import Tuning
 from largescale.numerics.kl_selection import MOST_HELD_OUT, Labelled, fit_classifier, held_out, working_dtype
 from largescale.stages.dataset import Dataset, joined
-from largescale.stages.labelling import Labelling, Top, labelling_needs
+from largescale.stages.labelling import labelling_needs
 from largescale.storage.labels import Labels
 
 #: Rows of a large class that are sampled for each of its representatives, to place the cells.
@@ -98,27 +97,3 @@ def _cell_means(stage: Stage, data: Dataset, members: Labels, cells: Cells) -> L
 
 def _sums(start: int, block: Block, cells: Cells, members: Labels) -> tuple[Array, Array, Array]:
     return cell_sums(cells, block, *members.within(start, start + block.shape[0]))
-
-
-def label_others(
-    stage: Stage, data: Dataset, predictor: ResidualClassifier, labels: Labels, memory: float
-) -> Labelling:
-    """Label every row. Each query is a fit of its own, so none is spent on a row whose label was given."""
-    labelling = Labelling.start(stage, data, len(labels.classes))
-    extra = labelling_needs(data, len(labels.classes)).task - data.read_bytes + memory
-    arguments = stage.share(predictor), stage.share(labels), labelling
-    return labelling.finished(data.map(stage, "Labelling rows", _label, *arguments, extra=extra))
-
-
-def _label(start: int, block: Block, predictor: ResidualClassifier, labels: Labels, out: Labelling) -> Any:
-    n, n_classes = block.shape[0], len(out.sizes)
-    wanted = np.ones(n, bool)
-    wanted[labels.within(start, start + n)[0]] = False
-
-    def probabilities(part: slice) -> Array:
-        found = np.full((part.stop - part.start, n_classes), 1 / n_classes)
-        if wanted[part].any():
-            found[wanted[part]] = predictor.probabilities(block[part][wanted[part]])
-        return found
-
-    return out.write(start, Top.of(probabilities, n, n_classes, out.classes.shape[1]), labels, None)

@@ -124,10 +124,17 @@ def label_rows(
 def _label(
     start: int, block: Block, predictor: Predictor, labels: Labels, reach: Reach | None, out: Labelling
 ) -> Any:
-    top = Top.of(
-        lambda part: predictor.probabilities(block[part]),
-        block.shape[0],
-        len(out.sizes),
-        out.classes.shape[1],
-    )
-    return out.write(start, top, labels, reach)
+    n, n_classes = block.shape[0], len(out.sizes)
+    wanted = np.ones(n, bool)
+    wanted[labels.within(start, start + n)[0]] = False
+
+    def probabilities(part: slice) -> Array:
+        if wanted[part].all():
+            return predictor.probabilities(block[part])
+        # No work is spent on a row whose label was given.
+        found = np.zeros((part.stop - part.start, n_classes))
+        if wanted[part].any():
+            found[wanted[part]] = predictor.probabilities(block[part][wanted[part]])
+        return found
+
+    return out.write(start, Top.of(probabilities, n, n_classes, out.classes.shape[1]), labels, reach)

@@ -24,6 +24,7 @@ from largescale.storage.formats.columns import (
     Columns,
     find,
     folded,
+    values_at,
 )
 from largescale.storage.formats.label_columns import open_columns
 from largescale.storage.formats.location import Location
@@ -64,12 +65,7 @@ def _id_text(value: Any) -> str:
 
 
 def _pick(batches: Iterator[Array], positions: Array) -> list[Any]:
-    """The values at some ascending positions of a column."""
-    picked, seen = [], 0
-    for batch in batches:
-        first, last = np.searchsorted(positions, (seen, seen + len(batch)))
-        picked += batch[positions[first:last] - seen].tolist()
-        seen += len(batch)
+    picked = [value for values in values_at(batches, positions) for value in values.tolist()]
     if len(picked) < len(positions):
         raise InputError("The column of row numbers or ids is shorter than the labels that go with it.")
     return picked

@@ -1,7 +1,7 @@
 """The two shapes in which input reaches the stages: rows read by range, and rows read once in order."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,10 @@ class RowStream(Source):
 
         Dense batches have one width and dtype. Sparse ones may differ in width: the widest counts.
         """
+
+    def shards(self) -> list[Callable[[], Iterator[Block]]]:
+        """The same batches as runs that any task can read by itself. Empty if the format has none."""
+        return []
 
 
 class ArrayRows(Rows):

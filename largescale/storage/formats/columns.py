@@ -88,6 +88,15 @@ class Tabular(Source):
         return columns[found]()
 
 
+def values_at(batches: Iterator[Array], positions: Array) -> Iterator[Array]:
+    """The values at some ascending positions of a column, batch by batch."""
+    seen = 0
+    for batch in batches:
+        first, last = np.searchsorted(positions, (seen, seen + len(batch)))
+        yield batch[positions[first:last] - seen]
+        seen += len(batch)
+
+
 def is_vector(shape: tuple[int, ...]) -> bool:
     """MATLAB and many others store vectors as n x 1 or 1 x n."""
     return len(shape) == 1 or (len(shape) == 2 and 1 in shape)
