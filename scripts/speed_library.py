@@ -10,6 +10,7 @@ from accuracy_sets import reveal
 from grow import embedding
 from measure import best_times
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 
 import largescale as ls
 from largescale.numerics import retarget
@@ -253,6 +254,37 @@ def other_shapes(data, work):
         )
         note = f"recall {recall(found[sample]):.3f} and {recall(lists[sample]):.3f}; the default model fits in {fit:.1f} s"
         yield f"15 neighbours, {m:,} x {d:,} {np.dtype(dtype)}", ours, "pynndescent", theirs, note
+
+
+def documents(m, words=100_000):
+    """Tf-idf rows of unit length: 80 words each, half of them common and half from one of 200 topics."""
+    rng, odds = np.random.default_rng(0), 1 / np.arange(5, words + 5)
+    common, own = rng.choice(words, (2, m, 40), p=odds / odds.sum())
+    topics = rng.integers(200, size=m)
+    used = np.hstack([common, (own + 499 * topics[:, None]) % words]).astype(np.int32)
+    X = sparse.csr_array(
+        (np.ones(used.size, np.float32), used.ravel(), 80 * np.arange(m + 1, dtype=np.int32))
+    )
+    X.sum_duplicates()
+    return sparse.csr_matrix(TfidfTransformer().fit_transform(X)), topics % 10
+
+
+def sparse_rows(data, work):
+    from pynndescent import NNDescent
+    from sklearn.neighbors import NearestNeighbors
+
+    X, truth = documents(50_000)
+    NNDescent(X[:2000], n_neighbors=16)
+    (ours, exact, descent, fit), (found, true, lists, _) = best_times(
+        lambda: ls.knn_graph(X, 15).indices,
+        lambda: NearestNeighbors(n_neighbors=15, n_jobs=-1).fit(X).kneighbors(return_distance=False),
+        lambda: NNDescent(X, n_neighbors=16).neighbor_graph[0],
+        lambda: ls.SemiSupervisedClassifier().fit(X, few_labels(truth)),
+        repeats=1,
+    )
+    own, other = ((true[:, :, None] == some[:, None]).any(axis=2).mean() for some in (found, lists))
+    note = f"recall {own:.3f} and 1; pynndescent {descent:.1f} s at {other:.3f}; the default model fits in {fit:.1f} s"
+    yield "15 neighbours, 50,000 generated documents", ours, "scikit-learn, exact", exact, note
 
 
 def machine_rates(data, work):
