@@ -51,6 +51,17 @@ def test_random_labels_of_overlapping_classes_do_about_as_well_as_the_majority(s
     assert accuracy(fit(X, y, np.arange(60)).probabilities, y) > 0.75
 
 
+@pytest.mark.parametrize("n_classes", [2, 60])
+def test_hard_problems_stay_calibrated(n_classes):
+    rng = np.random.default_rng(0)
+    y = np.arange(4000) % n_classes
+    X = rng.normal(size=(4000, 12)) + (0.25 if n_classes == 2 else 0.8) * rng.normal(size=(n_classes, 12))[y]
+    found = fit(X, y, np.arange(600)).probabilities[600:]
+    score = accuracy(found, y[600:])
+    assert 1 - score > 0.4 * (1 - 1 / n_classes)
+    assert found.max(axis=1).mean() == pytest.approx(score, abs=0.06)
+
+
 def test_digits_are_labelled_calibrated_and_predicted(digits):
     X, y = digits
     result = fit(X[:1400], y[:1400], first_of_each(y[:1400], 10))

@@ -33,6 +33,16 @@ def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.parametrize(
+    "line", ["evaluate run.zarr --truth truth.npy", "suggest run.zarr", "report run.zarr"]
+)
+def test_a_review_refuses_a_limit_that_it_would_pass(line, files):
+    np.save("truth.npy", files[1])
+    invoke(FIT)
+    assert "Raise --memory" in invoke(f"{line} --memory 300MB", 2).stderr
+    invoke(f"{line} --memory 1GB")
+
+
 def test_the_demo_beats_its_baseline(run_cli):
     done = run_cli("demo", "--json")
     facts = json.loads(done.stdout)

@@ -12,7 +12,7 @@ from largescale.anchors.given import Given
 from largescale.anchors.graph import Graph, edge_weights, search
 from largescale.anchors.ridge import linear_ridge_scores, ridge_scores
 from largescale.anchors.shares import balanced, softmax
-from largescale.blocks import Array
+from largescale.blocks import Array, slices
 from largescale.numerics.threads import cross, matmul
 
 EXPERTS = (
@@ -116,12 +116,14 @@ def weigh_experts(evidence: Array, held: Given, cohesion: float) -> Blend:
 
 
 def hedged(probabilities: Array, evidence: Array, given: Given, shares: Array, error: float) -> Array:
-    """Move `probabilities` towards those of the regressions, the more so the higher the relative `error`.
+    """Give the regressions a say in the order of each row's classes, the more so the higher the `error`.
 
-    Where even the best blend gets many labels wrong, clusters and self-training mostly harden mistakes.
+    Where even the best blend gets many labels wrong, clusters and self-training mostly harden mistakes. The
+    regressions are not calibrated, so each row keeps its probabilities and only hands them out anew.
     """
-    if part := np.float32(0.7 * np.clip((error - 0.35) / 0.3, 0, 1)):
-        offsets = 4 * given.shares + np.log(shares / given.shares)
-        probabilities *= 1 - part
-        probabilities += part * softmax(evidence[REGRESSIONS].mean(axis=0) + offsets.astype(np.float32))
+    say = 0.7 * np.clip((error - 0.35) / 0.3, 0, 1)
+    offsets = 4 * given.shares + np.log(shares / given.shares)
+    for part in slices(len(probabilities) if say else 0, 2048):
+        own, theirs = probabilities[part], softmax(evidence[REGRESSIONS, part].mean(axis=0) + offsets)
+        np.put_along_axis(own, ((1 - say) * own + say * theirs).argsort(axis=1), np.sort(own, axis=1), axis=1)
     return probabilities

@@ -10,9 +10,11 @@ from typing import Any
 
 import click
 
-from largescale.errors import ClusterError, InputError
+from largescale.errors import ClusterError, InputError, ResourceError
 
 Command = Callable[..., None]
+#: `evaluate`, `suggest` and `report` stream a run or sample it, so their peak does not grow with its rows.
+REVIEW_BYTES = 650_000_000
 
 
 def options(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -73,6 +75,22 @@ class Common:
             if not self.quiet:
                 stack.enter_context(watched_by(stack.enter_context(display())))
             yield settings
+
+    @contextmanager
+    def reviewing(self) -> Iterator[None]:
+        """Work on a finished run in this process, on its threads and within the memory limit."""
+        from dask.system import CPU_COUNT
+
+        from largescale.execution.memory import resolve_limit, size_text
+        from largescale.numerics.threads import using_threads
+
+        if self.memory is not None and (limit := resolve_limit(self.memory)) < REVIEW_BYTES:
+            raise ResourceError(
+                f"This command needs {size_text(REVIEW_BYTES)} of memory, and the limit is "
+                f"{size_text(limit)}. Raise --memory."
+            )
+        with using_threads(self.threads or CPU_COUNT):
+            yield
 
     def show(self, facts: dict[str, Any], *lines: str) -> None:
         """Print a command's result, as JSON or as the lines that are not empty."""

@@ -19,5 +19,6 @@ def command(run: str, truth: tuple[str, ...], label_column: str | None, common: 
     from largescale.estimators.data import LabelFiles
     from largescale.review.evaluation import evaluate
 
-    result = evaluate(run, LabelFiles(truth, label_column))
+    with common.reviewing():
+        result = evaluate(run, LabelFiles(truth, label_column))
     common.show(result, str(result))

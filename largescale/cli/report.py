@@ -14,5 +14,6 @@ def command(run: str, out: str, common: Common) -> None:
     """Describe RUN in one HTML file that opens offline."""
     from largescale.review.page import report
 
-    report(run, out, random_state=common.seed)
+    with common.reviewing():
+        report(run, out, random_state=common.seed)
     common.show({"out": runs.shown(out)}, f"Wrote the report to {runs.shown(out)}.")

@@ -1,5 +1,4 @@
 import click
-from dask.system import CPU_COUNT
 
 from largescale.cli.common import Common, common_options
 from largescale.errors import InputError
@@ -22,12 +21,11 @@ from largescale.storage import runs
 @common_options
 def command(run: str, n: int, out: str | None, suspect: bool, every: bool, common: Common) -> None:
     """List the rows most worth labelling next, as a table to fill in and pass to `fit --labels`."""
-    from largescale.numerics.threads import using_threads
     from largescale.review.suggestions import suggest
 
     if every and not suspect:
         raise InputError("--all goes with --suspect.")
-    with using_threads(common.threads or CPU_COUNT):
+    with common.reviewing():
         table = suggest(run, None if every else n, suspect=suspect, out=out, random_state=common.seed)
     facts = {"n_rows": len(table), "rows": table.records()}
     if out is None:

@@ -140,7 +140,8 @@ class Job:
                     else f"A task of this job needs {size_text(needs.task)}, and a worker has room for "
                     f"{size_text(max(room, 0))} beside its libraries. Use fewer, larger workers. "
                 )
-                + "Raise memory_limit (--memory) or, for a graph, lower patch_rows (--patch-rows)."
+                + "Raise memory_limit (--memory) or, where the model has them, lower patch_rows "
+                "(--patch-rows) and max_anchors (--max-anchors)."
             )
         held = input_bytes + needs.stored
         self.small = (
