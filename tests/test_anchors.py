@@ -74,7 +74,8 @@ def test_digits_are_labelled_calibrated_and_predicted(digits):
     new = fit_embedding(X[:1400], "euclidean", 0).transform(X[1400:])
     predicted = result.predictor.probabilities(new)
     assert accuracy(predicted, y[1400:]) > score - 0.02
-    np.testing.assert_allclose(result.predictor.probabilities(new[7:9]), predicted[7:9], atol=1e-4)
+    for part in np.split(np.arange(60), [1, 3, 6, 13, 30]):
+        np.testing.assert_array_equal(result.predictor.probabilities(new[part]), predicted[part])
 
 
 def test_noisy_rows_whose_neighbours_mean_little():

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from largescale.anchors.blend import Blend, combine, fit_blend
+from largescale.anchors.blend import Blend, fit_blend
 from largescale.anchors.gaussians import Moments
 from largescale.anchors.graph import heat_weights, rebuilding_weights
 from largescale.anchors.shares import softmax
@@ -73,7 +73,9 @@ class Predictor:
     def _probabilities(self, features: Array) -> Array:
         points = product(features, self.projection)
         voters = self.index.query(points, min(VOTERS, len(self.index.rows)))
-        scores = combine(self.blend.weights, self._evidence(features, points, *voters))
+        # No BLAS from here on: its rounding depends on how many rows come together.
+        weights = self.blend.weights.astype(np.float32)[:, None, None]
+        scores = (weights * self._evidence(features, points, *voters)).sum(axis=0)
         return self.blend.soften(softmax(scores + np.log(self.shares, dtype=np.float32)), self.shares)
 
     def _evidence(self, features: Array, points: Array, indices: Array, distances: Array) -> Array:

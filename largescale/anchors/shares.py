@@ -37,7 +37,9 @@ def _normalised(odds: Array, factors: Array) -> Array:
 
 
 def softmax(scores: Array) -> Array:
-    return _normalised(_odds(scores), np.ones(scores.shape[1], np.float32))
+    odds = _odds(scores)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
 
 
 def balanced(scores: Array, shares: Array) -> Array:
