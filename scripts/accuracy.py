@@ -60,8 +60,11 @@ def compare(names, options):
         peers = Peers(X, truth, options.cache)
         for regime in REGIMES:
             draws = [reveal(truth, regime, seed) for seed in range(options.seeds)]
+            # A random draw from very uneven classes can hold only one, and nobody can learn from that.
             trials = [
-                trial(X, truth, labels, seed) | peers.scores(labels) for seed, labels in enumerate(draws)
+                trial(X, truth, labels, seed) | peers.scores(labels)
+                for seed, labels in enumerate(draws)
+                if np.ptp(labels[labels >= 0])
             ]
             cell = {key: np.mean([one[key] for one in trials]) for key in trials[0]}
             best = max(PEERS, key=cell.get)
@@ -75,6 +78,7 @@ def compare(names, options):
         f"error ratio to the best single peer: {max(error_ratio(ours, column[peer]) for peer in PEERS):.3f}"
     )
     print(f"worst loss to the better supervised peer: {(column['supervised'] - ours).max():.1f} points")
+    print(f"cells that lose over 2 points: {(column['supervised'] - ours > 2).sum()} of {len(cells)}")
     print(f"calibration error from 10 labels per class: {column['calibration'][~column['few']].mean():.3f}")
     print(f"90% intervals that cover the accuracy: {100 * column['covered'].mean():.0f}%")
 

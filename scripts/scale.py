@@ -2,7 +2,7 @@
 
     python scripts/scale.py FASHION.npz WORK [--only images ...]
 
-The inputs are made in WORK by grow.py, once, and take about 15 GB.
+The inputs are made in WORK by grow.py, once, and take about 25 GB.
 """
 
 import argparse
@@ -104,7 +104,7 @@ def images(bench):
 
 
 def embedding(bench):
-    bench.tenfold("embedding-200k", "embedding-2m", "1.5GB")
+    bench.tenfold("embedding-800k", "embedding-8m", "2GB")
 
 
 def narrow(bench):
@@ -133,12 +133,13 @@ def tight_limit(bench):
 
 
 def workers(bench):
-    (one, expected), (two, found) = (
-        bench.run("images-2m", "--workers", n, "--threads", "1", "--memory", "2GB") for n in "12"
-    )
-    print(
-        f"    Two workers were {one.seconds / two.seconds:.2f} times as fast; {(found != expected).sum()} labels differ."
-    )
+    for name in "images-2m", "images-8m":
+        (one, expected), (two, found) = (
+            bench.run(name, "--workers", n, "--threads", "1", "--memory", "2GB") for n in "12"
+        )
+        print(
+            f"    Two workers were {one.seconds / two.seconds:.2f} times as fast; {(found != expected).sum()} labels differ."
+        )
 
 
 def workers_on_a_graph(bench):
@@ -150,7 +151,11 @@ def workers_on_a_graph(bench):
 
 
 def resume_and_refit(bench):
-    name, options = "images-2m", ("--memory", "2GB")
+    for name in "images-2m", "images-8m":
+        _resume_and_refit(bench, name, ("--memory", "2GB"))
+
+
+def _resume_and_refit(bench, name, options):
     whole, expected = bench.run(name, *options)
     y, truth = (np.load(bench.folder(name) / file) for file in ("labels.npy", "truth.npy"))
     y[-100:] = truth[-100:]
