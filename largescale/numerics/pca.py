@@ -18,13 +18,13 @@ def principal_axes(sample: Block, width: int, seed: int, rounds: int = 2) -> tup
     mean = np.asarray(sample.mean(axis=0)) if sparse.issparse(sample) else None
 
     # Forming the covariance costs as much as multiplying by it through the rows, at about this width.
-    covariance = cross(sample, sample, 1024) if mean is None and d <= 8 * width else None
+    covariance = cross(sample, sample) if mean is None and d <= 8 * width else None
 
     def covariance_times(axes: Array) -> Array:
         if covariance is not None:
             return covariance.astype(np.float32) @ axes
         if mean is None:
-            return cross(sample, matmul(sample, axes, 1024), 1024)
+            return cross(sample, matmul(sample, axes))
         # The projected rows are centred, so the mean drops out of the second product.
         return sample.T @ (matmul(sample, axes) - mean @ axes)
 

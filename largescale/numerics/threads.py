@@ -101,11 +101,20 @@ def map_rows(function: Callable[[Block], Array], rows: Block, size: int = 4096) 
     return out
 
 
-def matmul(left: Block, right: Array, size: int = 4096) -> Array:
+def _piece_rows(left: Block, right: Array) -> int:
+    """Wide rows go in shorter pieces, so that a few thousand of them still spread over the cores."""
+    if not isinstance(left, np.ndarray):
+        return 4096
+    return min(
+        max((1 << 18) // max(left.shape[1], 1), 2 * right.shape[-1] if right.ndim > 1 else 0, 64), 4096
+    )
+
+
+def matmul(left: Block, right: Array) -> Array:
     """left @ right, for a tall dense or CSR `left`."""
-    return map_rows(lambda part: part @ right, left, size)
+    return map_rows(lambda part: part @ right, left, _piece_rows(left, right))
 
 
-def cross(left: Array, right: Array, size: int = 4096) -> Array:
+def cross(left: Array, right: Array) -> Array:
     """left.T @ right in float64, for tall dense arrays."""
-    return parallel_sum(lambda part: left[part].T @ right[part], slices(len(left), size))
+    return parallel_sum(lambda part: left[part].T @ right[part], slices(len(left), _piece_rows(left, right)))
