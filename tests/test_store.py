@@ -17,6 +17,7 @@ from largescale.execution import regroup
 from largescale.execution.job import Job
 from largescale.storage import leases, records, runs
 from largescale.storage.files import Files
+from largescale.storage.formats.location import Location
 from largescale.storage.labels import Labels
 from largescale.storage.lazy import LazyArray
 from largescale.storage.store import FileStore, MemoryStore
@@ -194,6 +195,13 @@ def test_no_part_of_a_password_in_a_url_is_shown(marks, query):
                 opener(address)
             messages.append("".join(traceback.format_exception(refusal.value)))
     assert all("place/run.zarr" in message and "zq" not in message for message in messages)
+
+
+@pytest.mark.parametrize("echo", ["user:hunter2@", "user%3Ahunter2%40", "password_hunter2"])
+def test_a_password_that_a_library_echoes_is_hidden_whatever_it_touches(echo):
+    with pytest.raises(ls.InputError) as refusal, Location.of("memory://user:hunter2@place/a.npy").reading():
+        raise ValueError(f"refused {echo}")
+    assert "refused" in str(refusal.value) and "hunter2" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("url", ["memory://bucket/a@b/run.zarr", "memory://host:9000/a@b/run.zarr"])

@@ -116,7 +116,9 @@ class Location:
                     cause = f'it needs {missing}: pip install "largescale[{EXTRAS[missing]}]"'
             secrets = [] if self.is_local else SECRETS.findall(self.address)
             for word in sorted(re.findall(r"[^:@?&/#]+", "&".join(secrets)), key=len, reverse=True):
-                cause = re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", "***", cause)
+                # A piece of a few letters is hidden only where it stands alone, or it would riddle the text.
+                pattern = re.escape(word) if len(word) >= 4 else rf"(?<!\w){re.escape(word)}(?!\w)"
+                cause = re.sub(pattern, "***", cause)
             raise InputError(f"Cannot {action}: {cause}") from (None if secrets else error)
 
     def reading(self, kind: str = "") -> AbstractContextManager[None]:
