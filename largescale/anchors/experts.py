@@ -25,6 +25,8 @@ EXPERTS = (
 )
 #: The experts that trust no guess at the unlabelled rows.
 REGRESSIONS = [2, 5]
+#: What turns their estimates of zero-one targets into evidence.
+REGRESSION_SCALE = 4
 #: With more rows per label than this, a boundary can start too far from its gap for short walks to move it.
 FAR_ROWS = 2000
 #: The blend is fitted on at most this many held-out scores per expert.
@@ -77,10 +79,10 @@ def consult(
     graph = Graph.of(0.5 * weights + edge_weights(search(points, seed), points))
 
     harmonic, second = graph.harmonic(targets, max_iter), graph.spread(targets, max_iter)
-    spread, ridge = log_scores(second.x), 4 * ridge_scores(points, given, points)
+    spread, ridge = log_scores(second.x), REGRESSION_SCALE * ridge_scores(points, given, points)
     met = given.impose(harmonic.x) + np.float32(1e-6)
     evidence[0] = ratios(balanced(np.log(met), shares))
-    evidence[2] = ridge - 4 * given.shares.astype(np.float32)
+    evidence[2] = ridge - REGRESSION_SCALE * given.shares.astype(np.float32)
 
     clusters = soft_labels(2 * spread)
     cut = self_train(lambda soft: 3 * ratios(graph.smooth(soft, 16)), 0.5 * spread, clusters, 5)
@@ -100,7 +102,7 @@ def consult(
     # In noisy data the learned metric hardens the first guess's mistakes, so that guess has a say too.
     linear = self_train(lambda soft: linear_scores(features, gram, soft), 0, (guess + better) / 2, 25)
     evidence[4] = ratios(balanced(0.5 * linear, shares))
-    evidence[5] = 4 * linear_ridge_scores(features, given)
+    evidence[5] = REGRESSION_SCALE * linear_ridge_scores(features, given)
 
     solutions = first, harmonic, second
     n_iter, converged = max(one.n_iter for one in solutions), all(one.converged for one in solutions)
@@ -122,7 +124,7 @@ def hedged(probabilities: Array, evidence: Array, given: Given, shares: Array, e
     regressions are not calibrated, so each row keeps its probabilities and only hands them out anew.
     """
     say = 0.7 * np.clip((error - 0.35) / 0.3, 0, 1)
-    offsets = 4 * given.shares + np.log(shares / given.shares)
+    offsets = REGRESSION_SCALE * given.shares + np.log(shares / given.shares)
     for part in slices(len(probabilities) if say else 0, 2048):
         own, theirs = probabilities[part], softmax(evidence[REGRESSIONS, part].mean(axis=0) + offsets)
         np.put_along_axis(own, ((1 - say) * own + say * theirs).argsort(axis=1), np.sort(own, axis=1), axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from largescale.blocks import Array, Block, dense, slices
 from largescale.numerics.kl_dictionary import unit_rows
-from largescale.numerics.kmeans import cell_means, kmeans, nearest_centre
+from largescale.numerics.kmeans import cell_sums, kmeans, nearest_centre
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,9 @@ def find_cells(sample: Block, codes: Array, quota: int, mask: Array, seed: int) 
     return Cells(np.concatenate(centres), classes.repeat([len(group) for group in centres]), mask)
 
 
-def cell_sums(cells: Cells, rows: Block, positions: Array, codes: Array) -> tuple[Array, Array, Array]:
+def sums_by_class_cell(
+    cells: Cells, rows: Block, positions: Array, codes: Array
+) -> tuple[Array, Array, Array]:
     """The cells that the rows at `positions` fall in, each within its own class, with sums and counts."""
     sums, counts = np.zeros(cells.centres.shape, np.float32), np.zeros(len(cells.centres), int)
     for k in np.unique(codes):
@@ -49,9 +51,8 @@ def cell_sums(cells: Cells, rows: Block, positions: Array, codes: Array) -> tupl
         for part in slices(len(members), max(2**20 // rows.shape[1], 1)):
             points = dense(rows[members[part]]).astype(np.float32)
             nearest = nearest_centre(_directions(points, cells.mask), cells.centres[own])
-            means, sizes = cell_means(points, nearest, own.stop - own.start)
-            sums[own] += means * sizes[:, None]
-            counts[own] += sizes
+            sums[own] += cell_sums(points, nearest, own.stop - own.start)
+            counts[own] += np.bincount(nearest, minlength=own.stop - own.start)
     used = np.flatnonzero(counts)
     return used, sums[used], counts[used]
 

@@ -8,7 +8,13 @@ from largescale.blocks import Array, Block, dense
 from largescale.execution.job import Stage
 from largescale.execution.memory import Needs
 from largescale.numerics.kl_classifier import ResidualClassifier, batch_size
-from largescale.numerics.kl_representatives import Cells, cell_sums, class_quota, find_cells, shuffled_classes
+from largescale.numerics.kl_representatives import (
+    Cells,
+    class_quota,
+    find_cells,
+    shuffled_classes,
+    sums_by_class_cell,
+)
 from largescale.numerics.kl_search import Tuning
 from largescale.numerics.kl_selection import MOST_HELD_OUT, Labelled, fit_classifier, held_out, working_dtype
 from largescale.stages.dataset import Dataset, joined
@@ -96,4 +102,4 @@ def _cell_means(stage: Stage, data: Dataset, members: Labels, cells: Cells) -> L
 
 
 def _sums(start: int, block: Block, cells: Cells, members: Labels) -> tuple[Array, Array, Array]:
-    return cell_sums(cells, block, *members.within(start, start + block.shape[0]))
+    return sums_by_class_cell(cells, block, *members.within(start, start + block.shape[0]))

@@ -8,7 +8,7 @@ from scipy import sparse
 from largescale.blocks import Array, Block, dense, slices
 from largescale.execution.job import Results, Stage
 from largescale.execution.memory import Needs
-from largescale.numerics.kmeans import cell_means
+from largescale.numerics.kmeans import cell_sums
 from largescale.numerics.linear import FeatureMap
 from largescale.numerics.nystrom import Nystrom
 from largescale.numerics.regression import ASSEMBLED_WIDTH, LinearFit, Problem, solve_normal_equations
@@ -140,7 +140,6 @@ def _products(start: int, block: Block, features: FeatureMap, labels: Labels) ->
     def of_part(part: slice) -> Array:
         x = features(block[part] if len(rows) == block.shape[0] else block[rows[part]])
         x = dense(x) - features.shift if sparse.issparse(x) else x
-        means, sizes = cell_means(x, codes[part], len(labels.classes))
-        return np.vstack([x.T @ x, means * sizes[:, None].astype(x.dtype)])
+        return np.vstack([x.T @ x, cell_sums(x, codes[part], len(labels.classes))])
 
     return parallel_sum(of_part, slices(len(rows), 4096))
