@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from largescale.catalogue import ESTIMATORS, load
 from largescale.errors import (
     ClusterError,
     DamagedStoreError,
@@ -11,17 +12,16 @@ from largescale.errors import (
     LargescaleError,
     ResourceError,
 )
-from largescale.estimators.catalogue import ESTIMATORS, load
 from largescale.version import __version__
 
 if TYPE_CHECKING:
-    from largescale.estimators.data import open_data
-    from largescale.estimators.default import SemiSupervisedClassifier
-    from largescale.estimators.graph import Graph, knn_graph
-    from largescale.estimators.graph_models import SSGLReLSR, SSGReLSR
-    from largescale.estimators.kl_classifiers import COLR, FLR, GLR, WCOLR, WFLR, WGLR
-    from largescale.estimators.kl_regressor import KLRegressor
-    from largescale.estimators.retargeted import DLSR, LSR, ReLSR
+    from largescale.default.estimator import SemiSupervisedClassifier
+    from largescale.graph.knn_graph import Graph, knn_graph
+    from largescale.io.data import open_data
+    from largescale.kl.classifiers.estimators import COLR, FLR, GLR, WCOLR, WFLR, WGLR
+    from largescale.kl.regressor.estimator import KLRegressor
+    from largescale.retargeted.estimators import DLSR, LSR, ReLSR
+    from largescale.retargeted.graph_estimators import SSGLReLSR, SSGReLSR
     from largescale.review.evaluation import evaluate
     from largescale.review.page import report
     from largescale.review.splitter import SemiSupervisedKFold
@@ -29,10 +29,10 @@ if TYPE_CHECKING:
 
 #: Each of these is imported on first use, so that the command line starts quickly.
 _MODULES = {
-    **{name: f"estimators.{module}" for name, module in ESTIMATORS.items()},
-    "Graph": "estimators.graph",
-    "knn_graph": "estimators.graph",
-    "open_data": "estimators.data",
+    **ESTIMATORS,
+    "Graph": "graph.knn_graph",
+    "knn_graph": "graph.knn_graph",
+    "open_data": "io.data",
     "evaluate": "review.evaluation",
     "report": "review.page",
     "suggest": "review.suggestions",

@@ -37,3 +37,20 @@ def sample_rows(n_rows: int, size: int, seed: int) -> Array:
     if size >= n_rows:
         return np.arange(n_rows)
     return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
+
+
+def csr_parts(matrix: Block) -> tuple[Array, Array, Array]:
+    """A compressed matrix's arrays in the dtypes that the kernels are compiled for."""
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.float64)
+
+
+def one_hot(labels: Array, n_classes: int) -> Array:
+    return (labels[:, None] == np.arange(n_classes)).astype(np.float64)
+
+
+def unit_length(rows: Block) -> Block:
+    """Each row over its length, in float64. A row of zeros stays so."""
+    rows = rows.astype(np.float64, copy=False)
+    lengths = np.sqrt(square_norms(rows))
+    factors = 1 / np.where(lengths > 0, lengths, 1)
+    return sparse.diags_array(factors) @ rows if sparse.issparse(rows) else rows * factors[:, None]

@@ -13,10 +13,10 @@ import pandas as pd
 from scipy import sparse
 
 import largescale as ls
-from largescale.storage.runs import FORMAT
+from largescale.store.runs import FORMAT
 
 TESTS = Path(__file__).parents[1] / "tests"
-sys.path.insert(0, str(TESTS))
+sys.path.insert(0, str(TESTS / "store"))
 from test_released_formats import answers  # noqa: E402
 
 

@@ -43,4 +43,4 @@ def run_cli(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes inputs of a few thousand rows span many blocks."""
-    monkeypatch.setattr("largescale.stages.dataset.MOST_BLOCK_ROWS", 256)
+    monkeypatch.setattr("largescale.engine.dataset.MOST_BLOCK_ROWS", 256)

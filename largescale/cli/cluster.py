@@ -8,9 +8,9 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 
+from largescale.engine.memory import PROCESS_BYTES, WORKER_BYTES, resolve_limit, size_text
+from largescale.engine.runners import WORKER_SHARE
 from largescale.errors import ResourceError
-from largescale.execution.memory import PROCESS_BYTES, WORKER_BYTES, resolve_limit, size_text
-from largescale.execution.runners import WORKER_SHARE
 
 #: Of what the processes' libraries leave, the calling process keeps this much for the model and the labels.
 DRIVER_SHARE = 0.12

@@ -52,8 +52,8 @@ class Common:
     @contextmanager
     def running(self) -> Iterator[dict[str, Any]]:
         """Show progress and connect to any cluster. Yields the library's settings for how to run."""
-        from largescale.execution.display import display
-        from largescale.execution.progress import watched_by
+        from largescale.engine.display import display
+        from largescale.engine.progress import watched_by
 
         settings = {"memory_limit": self.memory, "work_dir": self.work_dir, "n_jobs": self.threads}
         with ExitStack() as stack:
@@ -81,8 +81,8 @@ class Common:
         """Work on a finished run in this process, on its threads and within the memory limit."""
         from dask.system import CPU_COUNT
 
-        from largescale.execution.memory import resolve_limit, size_text
-        from largescale.numerics.threads import using_threads
+        from largescale.engine.memory import resolve_limit, size_text
+        from largescale.linalg.threads import using_threads
 
         if self.memory is not None and (limit := resolve_limit(self.memory)) < REVIEW_BYTES:
             raise ResourceError(

@@ -16,7 +16,7 @@ from largescale.cli.common import Common, common_options
 @common_options
 def command(run: str, truth: tuple[str, ...], label_column: str | None, common: Common) -> None:
     """Compare the labels in RUN with true ones, leaving out the rows that it was trained on."""
-    from largescale.estimators.data import LabelFiles
+    from largescale.io.data import LabelFiles
     from largescale.review.evaluation import evaluate
 
     with common.reviewing():

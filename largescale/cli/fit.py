@@ -8,11 +8,11 @@ import click
 from largescale.cli.common import Common, common_options, data_options, probabilities_option
 from largescale.cli.settings import DEFAULT_MODEL, MODELS, configured, setting_options
 from largescale.cli.summary import summarise
+from largescale.engine.progress import watcher
 from largescale.errors import InputError
-from largescale.estimators.data import open_data, with_label_files
-from largescale.execution.progress import watcher
-from largescale.storage import runs
-from largescale.storage.tables import check_apart, check_destination
+from largescale.io.data import open_data, with_label_files
+from largescale.io.tables import check_apart, check_destination
+from largescale.store import runs
 
 model_option = click.option(
     "--model",

@@ -4,13 +4,13 @@ from functools import partial
 import click
 
 from largescale.cli.common import Common, common_options, data_options
-from largescale.estimators.data import open_data
-from largescale.estimators.graph import knn_graph, plan_graph
-from largescale.execution.progress import watcher
-from largescale.numerics.metrics import ENGINES, Metric
-from largescale.stages.neighbours import Search
-from largescale.storage import runs
-from largescale.storage.tables import check_apart
+from largescale.engine.progress import watcher
+from largescale.graph.knn_graph import knn_graph, plan_graph
+from largescale.io.data import open_data
+from largescale.io.tables import check_apart
+from largescale.neighbours.metrics import ENGINES, Metric
+from largescale.neighbours.search import Search
+from largescale.store import runs
 
 
 @click.command("graph")

@@ -1,11 +1,11 @@
 import click
 
+from largescale.catalogue import load
 from largescale.cli.common import Common, common_options, data_options, probabilities_option
 from largescale.errors import InputError
-from largescale.estimators.catalogue import load
-from largescale.estimators.data import open_data
-from largescale.storage import runs
-from largescale.storage.tables import check_destination
+from largescale.io.data import open_data
+from largescale.io.tables import check_destination
+from largescale.store import runs
 
 
 @click.command("predict")

@@ -1,7 +1,7 @@
 import click
 
 from largescale.cli.common import Common, common_options
-from largescale.storage import runs
+from largescale.store import runs
 
 
 @click.command("report")

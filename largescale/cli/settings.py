@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
+from largescale.base.model import RUNNING
+from largescale.catalogue import ESTIMATORS, estimator_class
 from largescale.errors import InputError
-from largescale.estimators.base import RUNNING
-from largescale.estimators.catalogue import ESTIMATORS, estimator_class
 
 DEFAULT_MODEL = "semisupervisedclassifier"
 MODELS = {name.lower(): estimator_class(name) for name in ESTIMATORS}
@@ -65,7 +65,7 @@ def _value(name: str, text: Any) -> Any:
     if not isinstance(text, str):
         return text
     if text.lower().endswith((".npy", ".npz")):
-        from largescale.storage.formats.numbers import read_numbers
+        from largescale.io.formats.numbers import read_numbers
 
         return read_numbers(text)
     if name == "graph":

@@ -2,7 +2,7 @@ import click
 
 from largescale.cli.common import Common, common_options
 from largescale.errors import InputError
-from largescale.storage import runs
+from largescale.store import runs
 
 
 @click.command("suggest")

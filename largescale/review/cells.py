@@ -7,11 +7,11 @@ few edges away, and two sampled rows are near when many edges run between their 
 import numpy as np
 from scipy import sparse
 
-from largescale.anchors import N_NEIGHBORS
 from largescale.blocks import Array, sample_rows, slices
-from largescale.numerics.neighbour_lists import Neighbours
+from largescale.graph.propagation import N_NEIGHBORS
+from largescale.neighbours.lists import Neighbours
 from largescale.review.run import nearest_of
-from largescale.storage.store import Column
+from largescale.store.stores import Column
 
 MOST_PASSES = 10
 #: Growing stops when no more than this share of the rows is left outside the cells.

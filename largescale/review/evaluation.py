@@ -8,9 +8,9 @@ from sklearn.utils import Bunch
 
 from largescale.blocks import Array
 from largescale.errors import InputError
+from largescale.io.formats.matrix import listing
 from largescale.review.run import Run
 from largescale.review.truth import ClassMatcher, read_truth
-from largescale.storage.formats.matrix import listing
 
 SHOWN_CLASSES, SHOWN_CONFUSIONS = 30, 5
 

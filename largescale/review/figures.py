@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from largescale.base.labelling import GIVEN
 from largescale.blocks import Array, sample_rows, square_norms
 from largescale.review.layout import lay_out
 from largescale.review.run import Run
-from largescale.stages.labelling import GIVEN
 
 MAP_ROWS, MAP_LABELS, MAP_NAMES = 3000, 100, 20
 #: The map's measures, in its own units.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from largescale.anchors.graph import heat_weights
 from largescale.blocks import Array, square_norms
-from largescale.numerics.metrics import Metric
-from largescale.numerics.neighbour_lists import list_matrix
-from largescale.numerics.pca import principal_axes
+from largescale.graph.weights import heat_weights
+from largescale.linalg.pca import principal_axes
+from largescale.neighbours.lists import list_matrix
+from largescale.neighbours.metrics import Metric
 
 NEIGHBOURS = 20
 ROUNDS, EARLY_ROUNDS = 400, 120

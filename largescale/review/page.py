@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from largescale.estimators.graph import LOW_RECALL
-from largescale.estimators.jobs import seed_of
-from largescale.execution.memory import size_text
-from largescale.numerics.threads import thread_count, using_threads
+from largescale.engine.memory import size_text
+from largescale.engine.running import seed_of
+from largescale.graph.knn_graph import LOW_RECALL
+from largescale.io.tables import Path, check_destination, whole_file
+from largescale.linalg.threads import thread_count, using_threads
 from largescale.review import figures
 from largescale.review.run import Run
 from largescale.review.suggestions import suspect_table
-from largescale.storage.tables import Path, check_destination, whole_file
 from largescale.version import __version__
 
 SHOWN_SUSPECTS = 10

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from largescale.anchors import N_NEIGHBORS, choose_rows
+from largescale.base.labelling import UNREACHED
 from largescale.blocks import Array, sample_rows
-from largescale.numerics.metrics import Metric
-from largescale.numerics.neighbour_lists import Neighbours, list_matrix
+from largescale.graph.propagation import N_NEIGHBORS
+from largescale.neighbours.lists import Neighbours, list_matrix
+from largescale.neighbours.metrics import Metric
+from largescale.neighbours.search import NeighbourLists
 from largescale.review.cells import cell_lists
 from largescale.review.run import Run, nearest_of
-from largescale.stages.labelling import UNREACHED
-from largescale.stages.neighbours import NeighbourLists
-from largescale.storage.lazy import LazyArray
+from largescale.review.selection import choose_rows
+from largescale.store.lazy import LazyArray
 
 POOL_ROWS = 100_000
 #: The most class probabilities held at once.

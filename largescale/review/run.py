@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from largescale.anchors import N_NEIGHBORS
+from largescale.base.classifier import Classifier
+from largescale.base.fitted import Training
+from largescale.base.labelling import Labelling, Top
+from largescale.base.model import Model
 from largescale.blocks import Array, sample_rows
+from largescale.catalogue import load
 from largescale.errors import InputError
-from largescale.estimators.base import Model, Training
-from largescale.estimators.catalogue import load
-from largescale.estimators.classifier import Classifier
-from largescale.estimators.graph import Graph
-from largescale.numerics.pca import principal_axes
-from largescale.stages.labelling import Labelling, Top
-from largescale.stages.neighbours import NeighbourLists
-from largescale.storage.labels import Labels
-from largescale.storage.lazy import LazyArray
-from largescale.storage.store import Column
+from largescale.graph.knn_graph import Graph
+from largescale.graph.propagation import N_NEIGHBORS
+from largescale.io.labels import Labels
+from largescale.linalg.pca import principal_axes
+from largescale.neighbours.search import NeighbourLists
+from largescale.store.lazy import LazyArray
+from largescale.store.stores import Column
 
 #: The most coordinates that rows are compared in.
 POINT_WIDTH = 48

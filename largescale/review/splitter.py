@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
 from largescale.blocks import Array
+from largescale.engine.running import seed_of
 from largescale.errors import InputError
-from largescale.estimators.jobs import seed_of
-from largescale.storage.labels import from_values
+from largescale.io.labels import from_values
 
 
 class SemiSupervisedKFold(BaseCrossValidator):

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from largescale.blocks import Array
+from largescale.engine.running import seed_of
 from largescale.errors import InputError
-from largescale.estimators.graph import Graph
-from largescale.estimators.jobs import seed_of
-from largescale.numerics.threads import thread_count, using_threads
+from largescale.graph.knn_graph import Graph
+from largescale.io.tables import Path
+from largescale.linalg.threads import thread_count, using_threads
 from largescale.review.pool import Pool
 from largescale.review.run import Run, opened
 from largescale.review.suspects import find_suspects
 from largescale.review.worksheet import Worksheet, check_replaceable
-from largescale.storage.tables import Path
 
 
 def _empty(rows: Array) -> Array:

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from largescale.blocks import Array, slices
+from largescale.neighbours.search import NeighbourLists
 from largescale.review.run import Run, nearest_of
-from largescale.stages.neighbours import NeighbourLists
 
 
 class Suspects(NamedTuple):

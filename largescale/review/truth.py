@@ -11,13 +11,13 @@ import numpy as np
 
 from largescale.blocks import Array, slices
 from largescale.errors import InputError
-from largescale.estimators.data import LabelFiles, labels_of
+from largescale.io import labels
+from largescale.io.data import LabelFiles, labels_of
+from largescale.io.formats import library_of
+from largescale.io.formats.label_columns import open_columns
+from largescale.io.formats.location import Location
+from largescale.io.labels import Labels
 from largescale.review.run import Run
-from largescale.storage import labels
-from largescale.storage.formats import library_of
-from largescale.storage.formats.label_columns import open_columns
-from largescale.storage.formats.location import Location
-from largescale.storage.labels import Labels
 
 BATCH = 1 << 20
 

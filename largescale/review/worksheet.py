@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from largescale.blocks import Array
+from largescale.engine.ids import StoredIds
 from largescale.errors import InputError
-from largescale.estimators.data import StoredIds
-from largescale.estimators.result_tables import Batch, with_ids
-from largescale.storage.formats.columns import values_at
-from largescale.storage.formats.label_columns import open_columns
-from largescale.storage.formats.location import Location
-from largescale.storage.labels import is_labelled
-from largescale.storage.tables import Path, check_destination, write_table
+from largescale.io.formats.columns import values_at
+from largescale.io.formats.label_columns import open_columns
+from largescale.io.formats.location import Location
+from largescale.io.labels import is_labelled
+from largescale.io.result_tables import Batch, with_ids
+from largescale.io.tables import Path, check_destination, write_table
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
 
@@ -75,7 +75,7 @@ class Worksheet:
 
     def __repr__(self) -> str:
         """The table as CSV."""
-        from largescale.storage.formats import writers  # Loads pyarrow.
+        from largescale.io.formats import writers  # Loads pyarrow.
 
         text = io.BytesIO()
         writers.write_delimited(text, writers.pieces([self.columns], len(self)), ",")

@@ -1,0 +1,1 @@
+"""Jobs: memory plans, passes over blocks, tasks on dask, regrouping and progress."""

@@ -1,0 +1,48 @@
+"""From the settings that every entry point shares to a running job."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from largescale.engine.job import Job
+from largescale.engine.progress import watched_by
+from largescale.io.data import Data
+from largescale.io.tables import check_apart
+from largescale.store import records, runs
+from largescale.store.stores import MemoryStore
+
+Value = TypeVar("Value")
+
+
+def seed_of(random_state: Any) -> int:
+    """A whole number as it is, or a draw from a numpy generator. None draws from the global one."""
+    if isinstance(random_state, Integral):
+        return int(random_state) % 2**31
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int((np.random if random_state is None else random_state).randint(2**31 - 1))
+
+
+@contextmanager
+def running(memory_limit: Any, work_dir: Any, n_jobs: int | None, verbose: bool, data: Data) -> Iterator[Job]:
+    if work_dir is not None:
+        check_apart(work_dir, [data.origin])
+        runs.check_writable(work_dir)
+    with ExitStack() as stack:
+        if verbose:
+            from largescale.engine.display import display
+
+            stack.enter_context(watched_by(stack.enter_context(display())))
+        yield stack.enter_context(Job(memory_limit, work_dir, n_jobs))
+
+
+def portable(value: Value) -> Value:
+    """The value, ready to be pickled: any columns in a temporary folder are moved into memory."""
+    if not any(column.store.temporary for column in records.handles(value)):
+        return value
+    store = MemoryStore()
+    runs.copy_stages(value, store)
+    return runs.bound_to(store, value)

@@ -1,0 +1,1 @@
+"""Users' rows, labels and tables. Nothing here knows the maths."""

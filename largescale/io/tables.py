@@ -1,0 +1,191 @@
+"""Result tables, streamed to CSV, TSV, Parquet, zarr or .npy. Each appears whole or not at all."""
+
+import fnmatch
+import json
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO, TypeAlias
+
+from largescale.blocks import Array
+from largescale.errors import InputError, LargescaleError
+from largescale.io.formats.location import Location
+
+Path: TypeAlias = str | os.PathLike[str]
+
+SUFFIXES = (".csv", ".tsv", ".parquet", ".zarr", ".npy")
+#: The attribute that marks a zarr group as ours to replace. It lists the arrays.
+MARKER = "largescale_table"
+
+
+def _resolved(location: Location) -> str:
+    return os.path.realpath(location.address) if location.is_local else location.public
+
+
+def _location_of(source: Any) -> Location | None:
+    """Where an input lives, if it is a path or an array in a local zarr store."""
+    if root := getattr(getattr(source, "store", None), "root", None):
+        source = os.path.join(root, source.path)
+    return Location.of(source) if isinstance(source, str | os.PathLike) else None
+
+
+def _check_overlap(target: Location, source: Location) -> None:
+    ours, theirs = _resolved(target), _resolved(source)
+    same_file = os.path.exists(ours) and os.path.exists(theirs) and os.path.samefile(ours, theirs)
+    matched = ours.count("/") == theirs.count("/") or "**" in theirs
+    if ours == theirs or same_file or (matched and fnmatch.fnmatchcase(ours, theirs)):
+        relation = "is also"
+    elif ours.startswith(theirs + os.sep):
+        relation = "lies inside"
+    elif theirs.startswith(ours + os.sep):
+        relation = "contains"
+    else:
+        return
+    raise InputError(f"The output {target} {relation} the input {source}. Choose another path.")
+
+
+def check_apart(path: Path, inputs: Sequence[Any]) -> None:
+    """Refuse an output that is, holds or lies inside one of the inputs."""
+    for source in filter(None, map(_location_of, inputs)):
+        _check_overlap(Location.of(path), source)
+
+
+def _check_folder(target: Location) -> None:
+    """Only an empty folder, or a table of ours with nothing added to it, may be replaced."""
+    fs, path, ours = target.fs, target.path, set()
+    if target.suffix != ".zarr":
+        raise InputError(f"The output {target} is a folder. Choose another path.")
+    with suppress(FileNotFoundError, ValueError, KeyError):
+        ours = {"zarr.json", *json.loads(fs.cat_file(f"{path}/zarr.json"))["attributes"][MARKER].values()}
+    if foreign := {entry.rstrip("/").rpartition("/")[2] for entry in fs.ls(path, detail=False)} - ours:
+        raise InputError(
+            f"{target} holds {min(foreign)!r}, which is not part of a table that largescale wrote. "
+            "Choose another path, or delete it yourself."
+        )
+
+
+def check_destination(
+    path: Path, *, inputs: Sequence[Any] = (), suffixes: Collection[str] = SUFFIXES
+) -> None:
+    """Refuse, before any work is done, a path that could not be written or should not be. Changes nothing."""
+    target = Location.of(path)
+    if target.suffix not in suffixes:
+        raise InputError(
+            f"The extension of {target} picks its format, and must be one of {' '.join(suffixes)}."
+        )
+    check_apart(path, inputs)
+    with target.failing_as(f"write {target}"):
+        fs = target.fs
+        if target.is_local:
+            parent = os.path.dirname(_resolved(target))
+            if not os.path.isdir(parent):
+                raise InputError(f"Cannot write {target}: the folder {parent} does not exist.")
+            with tempfile.TemporaryFile(dir=parent):
+                pass
+        elif bucket := target.path.partition("/")[0]:  # An object store has no folders below its buckets.
+            fs.info(bucket)
+        if fs.isdir(target.path):
+            _check_folder(target)
+        elif target.suffix == ".zarr" and fs.exists(target.path):
+            raise InputError(f"{target} is a file, not a table that largescale wrote. Choose another path.")
+
+
+def _beside(path: str) -> str:
+    folder, name = os.path.split(path)
+    return f"{folder}/.{name[:100]}.{uuid.uuid4().hex[:8]}.partial"
+
+
+@contextmanager
+def _staged(target: Location) -> Iterator[str]:
+    """A local path to build the output at, removed afterwards."""
+    staging = _beside(_resolved(target) if target.is_local else os.path.join(tempfile.gettempdir(), "table"))
+    try:
+        yield staging
+    except OSError as error:
+        if isinstance(error, LargescaleError):
+            raise
+        with target.failing_as(f"write {target}"):
+            raise
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+        with suppress(OSError):
+            os.remove(staging)
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """A binary file that takes its name only when the block ends without an error."""
+    target = Location.of(path)
+    with _staged(target) as staging:
+        with open(staging, "xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if target.is_local:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target.address, staging)
+            os.replace(staging, _resolved(target))
+            return
+        with target.failing_as(f"write {target}"):
+            target.fs.put_file(staging, partial := _beside(target.path))
+            target.fs.mv(partial, target.path)
+
+
+@contextmanager
+def _whole_folder(target: Location) -> Iterator[str]:
+    """A local folder that becomes the zarr group at `target` when the block ends without an error."""
+    with _staged(target) as staging:
+        yield staging
+        if target.is_local:
+            final, old = _resolved(target), _beside(_resolved(target))
+            with suppress(FileNotFoundError):
+                os.rename(final, old)
+            try:
+                os.rename(staging, final)
+            except BaseException:
+                with suppress(FileNotFoundError):
+                    os.rename(old, final)
+                raise
+            shutil.rmtree(old, ignore_errors=True)
+            return
+        # An object store cannot rename a folder. The old table goes only once the new one is uploaded,
+        # and the group's metadata, without which nothing opens, is the first to go and the last to come.
+        with target.failing_as(f"write {target}"):
+            fs, partial = target.fs, _beside(target.path)
+            found = (os.path.join(folder, name) for folder, _, names in os.walk(staging) for name in names)
+            names = sorted((file.removeprefix(staging) for file in found), key="/zarr.json".__eq__)
+            for name in names:
+                fs.makedirs(os.path.dirname(partial + name), exist_ok=True)
+                fs.put_file(staging + name, partial + name)
+            for doomed in (f"{target.path}/zarr.json", target.path):
+                with suppress(FileNotFoundError):
+                    fs.rm(doomed, recursive=True)
+            for name in names:
+                fs.makedirs(os.path.dirname(target.path + name), exist_ok=True)
+                fs.cp_file(partial + name, target.path + name)
+            fs.rm(partial, recursive=True)
+
+
+def write_table(path: Path, batches: Iterable[Mapping[str, Array]], n_rows: int) -> None:
+    """Write `n_rows` rows, given as batches of named columns, in the format of the path's extension."""
+    check_destination(path)
+    from largescale.io.formats import writers  # Loads pyarrow.
+
+    target = Location.of(path)
+    if target.suffix == ".npy":
+        batches = ({"label": batch["label"]} for batch in batches)
+    pieces = writers.pieces(batches, n_rows)
+    if target.suffix == ".zarr":
+        with _whole_folder(target) as folder:
+            writers.write_zarr(folder, pieces, n_rows, MARKER)
+        return
+    with whole_file(path) as file:
+        if target.suffix == ".parquet":
+            writers.write_parquet(file, pieces)
+        elif target.suffix == ".npy":
+            writers.write_npy(file, pieces, n_rows)
+        else:
+            writers.write_delimited(file, pieces, "," if target.suffix == ".csv" else "\t")

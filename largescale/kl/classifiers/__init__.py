@@ -1,0 +1,1 @@
+"""Classifiers for occluded or corrupt rows."""

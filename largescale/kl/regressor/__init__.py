@@ -1,0 +1,1 @@
+"""RobustFit that ignores gross outliers."""

@@ -1,0 +1,1 @@
+"""Solvers and compiled loops: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Nearest-neighbour search, in one patch and across many."""

@@ -1,0 +1,283 @@
+"""The retargeted models that learn from unlabelled rows through a graph: SSGReLSR and SSGLReLSR."""
+
+import os
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils._param_validation import StrOptions
+
+from largescale.base.fitted import Fitted
+from largescale.base.model import AUTO, NON_NEGATIVE, POSITIVE, POSITIVE_INT, number_or_none
+from largescale.engine import intake
+from largescale.engine.dataset import Dataset
+from largescale.engine.job import Job
+from largescale.engine.plan import Needs
+from largescale.engine.running import seed_of
+from largescale.engine.stage import Stage
+from largescale.errors import InputError
+from largescale.graph.components import find_components
+from largescale.graph.edges import ListEdges, MatrixEdges, bands, checked_affinity
+from largescale.graph.knn_graph import Graph, given_lists
+from largescale.graph.weights import Heat
+from largescale.io.labels import Labels
+from largescale.io.rows import ArrayRows
+from largescale.neighbours.metrics import Metric
+from largescale.neighbours.search import NeighbourLists, Search, neighbour_lists
+from largescale.retargeted.estimators import LinearModel
+from largescale.retargeted.graph_passes import GraphFit, GraphRegression, graph_needs
+
+#: Defaults for the length of the lists. Unlike a number that the user gives, they shrink to fit tiny inputs.
+NEIGHBOURS, CANDIDATES = 10, 32
+#: The default cost of a unit of weight in the "sparse" graph, as a share of the rows' mean square norm.
+SPARSITY = 0.01
+
+
+class GraphModel(LinearModel):
+    graph: Any
+    graph_weight: Any
+    n_candidates: Any
+    metric: str
+    metric_params: dict[str, Any] | None
+    engine: str
+    patch_rows: int | None
+    solver: str
+
+    _rule = "margin"
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **LinearModel._parameter_constraints,
+        "graph": "no_validation",
+        "graph_weight": [NON_NEGATIVE, AUTO],
+        "n_candidates": [POSITIVE_INT, AUTO, None],
+        "metric": [str],
+        "metric_params": [dict, None],
+        "engine": [str],
+        "patch_rows": [POSITIVE_INT, None],
+        "solver": [StrOptions({"auto", "matrix_free"})],
+    }
+
+    def _list_length(self) -> tuple[Any, int]:
+        """The setting for the number of neighbours, and its default."""
+        return self.n_candidates, CANDIDATES
+
+    def _searches(self) -> bool:
+        return self.graph is None or (isinstance(self.graph, str) and self.graph in ("knn", "sparse"))
+
+    def _search(self, data: Dataset, seed: int = 0) -> Search:
+        setting, default = self._list_length()
+        k = min(default, data.shape[0] - 1) if setting in ("auto", None) else setting
+        return Search(k, Metric(self.metric, self.metric_params or {}), self.engine, self.patch_rows, seed)
+
+    def _edges(self, lists: NeighbourLists) -> ListEdges:
+        setting, held = self._list_length()[0], lists.indices.shape[1]
+        if setting not in ("auto", None) and setting > held:
+            raise InputError(
+                f"The graph holds {held} neighbours for each row, fewer than the {setting} asked for."
+            )
+        return ListEdges(lists, held if setting in ("auto", None) else setting)
+
+    def _sizes(self, data: Dataset) -> tuple[int, float, Needs]:
+        """The rows in a patch, the edges of a row, and what finding them needs."""
+        if self._searches():
+            search = self._search(data)
+            search.check(data)
+            return search.patch_size(data), search.n_neighbors, search.needs(data)
+        edges = self._edges(given_lists(self.graph, data.shape[0]))
+        return min(edges.patch_rows, self._search(data).patch_size(data)), edges.degree, Needs()
+
+    def _needs(self, data: Dataset, targets: Labels) -> Needs:
+        patch_rows, degree, searching = self._sizes(data)
+        if self._list_length()[0] is None and data.shape[0] > patch_rows:
+            raise InputError(
+                f"n_candidates=None compares every pair of rows, so it is limited to one patch of "
+                f"{patch_rows:,} rows, and there are {data.shape[0]:,}. Give a number of candidates."
+            )
+        model = self._regression()
+        own = graph_needs(data, model, patch_rows, degree, len(targets.classes))
+        # The search's scratch is gone before the tiles are made.
+        own = replace(own, stored=max(own.stored - searching.stored, 0) + 8 * degree * data.shape[0])
+        return searching + own + model.needs(data, targets, graph=True)
+
+    def _fit(self, job: Job, data: Dataset, targets: Labels) -> Fitted:
+        seed = seed_of(self.random_state)
+        lists = (
+            neighbour_lists(job, data, self._search(data, seed))
+            if self._searches()
+            else job.adopt(given_lists(self.graph, data.shape[0]))
+        )
+        edges = replace(self._edges(lists), most_rows=self._search(data).patch_size(data))
+        return self._fit_on(job, data, targets, seed, edges, Graph(lists, degree=edges.degree))
+
+    def _fit_on(self, job: Job, data: Dataset, labels: Labels, seed: int, edges: Any, graph: Graph) -> Fitted:
+        model = self._regression(seed)
+
+        def build(stage: Stage) -> Fitted:
+            regression = GraphRegression(stage, data, labels, model, edges, self.solver == "matrix_free")
+            result, weighted = self._solve(regression, graph)
+            reach = find_components(stage, regression.tiles, weighted.heat, labels.rows)
+            fitted = self._labelled(stage, data, labels, result.features, result.fit, reach)
+            fitted.attributes.update(
+                graph_weight_=result.graph_weight, n_graph_components_=reach.n_components
+            )
+            if result.reconstruction_weight is not None:
+                fitted.attributes.update(reconstruction_weight_=result.reconstruction_weight)
+            assert fitted.training is not None
+            return replace(fitted, training=replace(fitted.training, graph=weighted))
+
+        settings = self._saved_params() | {"graph": self.graph if self._searches() else None}
+        return job.stage(
+            type(self).__name__.lower(), (data.known.fingerprint, labels, model, graph, settings), build
+        )
+
+    def _solve(self, regression: GraphRegression, graph: Graph) -> tuple[GraphFit, Graph]:
+        raise NotImplementedError
+
+
+class SSGReLSR(GraphModel):
+    """ReLSR plus graph_weight·Tr(WᵀZᵀLZW), for the Laplacian L of a fixed graph over all rows Z.
+
+    `graph` is "knn", "sparse", a `Graph`, the path of one, or a square matrix of non-negative weights.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **GraphModel._parameter_constraints,
+        "n_neighbors": [POSITIVE_INT, AUTO],
+        "weights": [StrOptions({"heat", "heat_unsquared"})],
+        "bandwidth": [POSITIVE, AUTO],
+        "sparsity": [NON_NEGATIVE, AUTO],
+    }
+
+    def __init__(
+        self,
+        alpha: float = 0.3,
+        *,
+        graph: Any = "knn",
+        graph_weight: float | str = "auto",
+        n_neighbors: int | str = "auto",
+        weights: str = "heat",
+        bandwidth: float | str = "auto",
+        n_candidates: int | str | None = "auto",
+        sparsity: float | str = "auto",
+        metric: str = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        engine: str = "auto",
+        patch_rows: int | None = None,
+        solver: str = "auto",
+        fit_intercept: bool = True,
+        rescale: bool = True,
+        kernel: str = "linear",
+        n_components: int = 1000,
+        gamma: float | None = None,
+        tol: float = 1e-4,
+        max_iter: int = 200,
+        random_state: Any = 0,
+        memory_limit: str | int | None = None,
+        work_dir: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    n_neighbors: Any
+    weights: str
+    bandwidth: Any
+    sparsity: Any
+
+    def _is_sparse(self) -> bool:
+        return isinstance(self.graph, str) and self.graph == "sparse"
+
+    def _is_matrix(self) -> bool:
+        return not (self._searches() or isinstance(self.graph, str | os.PathLike | Graph))
+
+    def _list_length(self) -> tuple[Any, int]:
+        return super()._list_length() if self._is_sparse() else (self.n_neighbors, NEIGHBOURS)
+
+    def _sizes(self, data: Dataset) -> tuple[int, float, Needs]:
+        if not self._is_matrix():
+            return super()._sizes(data)
+        nnz = checked_affinity(self.graph, data.shape[0]).nnz
+        return self._search(data).patch_size(data), nnz / data.shape[0], Needs(driver=36 * nnz)
+
+    def _fit(self, job: Job, data: Dataset, targets: Labels) -> Fitted:
+        if not self._is_matrix():
+            return super()._fit(job, data, targets)
+        matrix, patch_rows = checked_affinity(self.graph, data.shape[0]), self._search(data).patch_size(data)
+        home, n_patches = bands(matrix, patch_rows)
+        rows, homes = (intake.placed(job, Dataset(ArrayRows(values))).rows for values in (matrix, home))
+        edges = MatrixEdges(rows, homes, n_patches, patch_rows)
+        return self._fit_on(job, data, targets, seed_of(self.random_state), edges, Graph(None, matrix=matrix))
+
+    def _heat(self, data: Dataset, lists: NeighbourLists) -> Heat:
+        power = 2 if self.weights == "heat" else 1
+        if (bandwidth := number_or_none(self.bandwidth)) is None:
+            return Heat.adapted(lists.typical, power)
+        rescaled = self.rescale and lists.metric.name in ("euclidean", "l2")
+        heat = Heat(bandwidth * (data.known.scaling.scale**power if rescaled else 1), power)
+        if heat(np.array(lists.typical)) < 1e-100:
+            suitable = bandwidth * Heat.adapted(lists.typical, power).width / heat.width
+            raise InputError(
+                f"bandwidth={bandwidth:g} is so narrow that the edge weights vanish to zero. "
+                f"About {suitable:.3g} suits these rows; 'auto' chooses it."
+            )
+        return heat
+
+    def _solve(self, regression: GraphRegression, graph: Graph) -> tuple[GraphFit, Graph]:
+        weight, survey = number_or_none(self.graph_weight), regression.data.known
+        if graph.lists is None:
+            return regression.fit_given(weight), graph
+        if not self._is_sparse():
+            heat = self._heat(regression.data, graph.lists)
+            return regression.fit_heat(graph.lists.indices, heat, weight), replace(graph, heat=heat)
+        if (sparsity := number_or_none(self.sparsity)) is None:
+            unit = self.rescale or self.kernel == "rbf"
+            sparsity = SPARSITY * (1 if unit else survey.spread**2 + survey.mean @ survey.mean)
+        result = regression.fit_sparse(sparsity, self.n_candidates is None, weight)
+        return result, replace(graph, learned=result.learned)
+
+
+class SSGLReLSR(GraphModel):
+    """ReLSR with a graph S that is learned with it.
+
+    Adds graph_weight·Σᵢⱼ‖Wᵀzᵢ − Wᵀzⱼ‖²Sᵢⱼ + reconstruction_weight·‖Zᵀ − ZᵀS‖². Each row is rebuilt from its
+    `n_candidates` nearest, which `graph` may supply, or with None from all rows.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **GraphModel._parameter_constraints,
+        "reconstruction_weight": [POSITIVE, AUTO],
+    }
+
+    def __init__(
+        self,
+        alpha: float = 0.3,
+        *,
+        graph: Any = None,
+        graph_weight: float | str = "auto",
+        reconstruction_weight: float | str = "auto",
+        n_candidates: int | str | None = "auto",
+        metric: str = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        engine: str = "auto",
+        patch_rows: int | None = None,
+        solver: str = "auto",
+        fit_intercept: bool = True,
+        rescale: bool = True,
+        kernel: str = "linear",
+        n_components: int = 1000,
+        gamma: float | None = None,
+        tol: float = 1e-2,
+        max_iter: int = 50,
+        random_state: Any = 0,
+        memory_limit: str | int | None = None,
+        work_dir: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    reconstruction_weight: Any
+
+    def _solve(self, regression: GraphRegression, graph: Graph) -> tuple[GraphFit, Graph]:
+        weights = number_or_none(self.graph_weight), number_or_none(self.reconstruction_weight)
+        result = regression.fit_learned(self.n_candidates is None, *weights)
+        return result, replace(graph, learned=result.learned, symmetric=False)

@@ -1,0 +1,255 @@
+"""The retargeted models with a graph term: a fixed graph (SSGReLSR) or a learned one (SSGLReLSR)."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from largescale.blocks import Array, Block
+from largescale.engine.dataset import Dataset
+from largescale.engine.plan import Needs
+from largescale.engine.regroup import Regroup
+from largescale.engine.stage import Results, Stage
+from largescale.graph.edges import LearnedLists
+from largescale.graph.tiles import Edges, Tile, cut_into_tiles, cutting_bytes, in_row_order, tile_rows
+from largescale.graph.weights import Heat
+from largescale.io.labels import Labels
+from largescale.linalg.threads import map_rows, matmul
+from largescale.retargeted.graph_term import GraphTerm, TileTerm, tile_term
+from largescale.retargeted.passes import LinearSettings, labelled_rows
+from largescale.retargeted.predictor import FeatureMap
+from largescale.retargeted.s_step import Costs, represent, represent_exactly
+from largescale.retargeted.w_step import ASSEMBLED_WIDTH, LinearFit
+from largescale.store.stores import Column
+
+#: By default a graph's edges weigh this much in all, for each labelled row. A learned graph can weigh more,
+#: because it drops the edges that cross between classes.
+FIXED_WEIGHT, LEARNED_WEIGHT = 0.1, 0.5
+#: By default the reconstruction term weighs this many times the graph term.
+RECONSTRUCTION_RATIO = 0.3
+#: The tolerance of the W step inside a round of SSGLReLSR, as a share of the rounds' own.
+INNER_TOLERANCE = 0.1
+
+
+@dataclass(frozen=True)
+class GraphFit:
+    features: FeatureMap
+    fit: LinearFit
+    graph_weight: float
+    reconstruction_weight: float | None = None
+    learned: LearnedLists | None = None
+
+
+def _tile_row_bytes(data: Dataset, model: LinearSettings, degree: float, n_classes: int) -> float:
+    return (
+        data.row_bytes
+        + max(data.row_bytes, model.row_bytes(data) * (3 if data.sparse else 1))
+        + 44 * degree
+        + 24 * n_classes
+    )
+
+
+def _term_bytes(data: Dataset, model: LinearSettings, n_classes: int) -> float:
+    d = model.width(data)
+    return 32 * d * d + 3 * 4096 * model.row_bytes(data) if d <= ASSEMBLED_WIDTH else 24 * d * n_classes
+
+
+def graph_needs(
+    data: Dataset, model: LinearSettings, patch_rows: int, degree: float, n_classes: int
+) -> Needs:
+    m = data.shape[0]
+    per_row, term = (
+        _tile_row_bytes(data, model, degree, n_classes) + 8 * degree,
+        _term_bytes(data, model, n_classes),
+    )
+    task = max(tile_rows(m, patch_rows) * per_row + term, cutting_bytes(m, patch_rows, degree))
+    operands = model.row_bytes(data) + 24 * degree if model.width(data) > ASSEMBLED_WIDTH else 0
+    copies = 1 if m <= patch_rows else 3
+    stored = (
+        m * (copies * (data.row_bytes + operands + 30) + 24 * degree)
+        + copies * (1 + m / patch_rows) * term / 4
+    )
+    return Needs(task=max(task, data.pass_bytes(6 * data.row_bytes)), stored=stored)
+
+
+class GraphRegression:
+    """The tiles, features and labelled rows that both models work on."""
+
+    def __init__(
+        self,
+        stage: Stage,
+        data: Dataset,
+        labels: Labels,
+        model: LinearSettings,
+        edges: Edges,
+        matrix_free: bool,
+    ) -> None:
+        self.stage, self.data, self.model, self.n_labelled = stage, data, model, len(labels.rows)
+        self.features = model.feature_map(stage, data)
+        self.problem = model.problem(labelled_rows(stage, data, labels), self.features, labels)
+        self.tiles = cut_into_tiles(stage, data, edges)
+        rows = self.tiles.gather(stage, "Gathering each tile's rows", data)
+        self.assembled = self.features.width <= ASSEMBLED_WIDTH and not matrix_free
+        #: What every task on a tile is given.
+        self.common = rows, stage.share(self.features), self.assembled
+        self.term_bytes = _term_bytes(data, model, len(labels.classes))
+        self.per_row = (
+            _tile_row_bytes(data, model, edges.degree, len(labels.classes))
+            + self.term_bytes / self.tiles.most_rows
+        )
+
+    def _term(self, stage: Stage, title: str, function: Any, *arguments: Any) -> GraphTerm:
+        terms = self.tiles.map(stage, title, function, *self.common, *arguments, per_row=self.per_row)
+        return GraphTerm.of(
+            stage, terms, self.term_bytes if self.assembled else self.tiles.most_rows * self.per_row
+        )
+
+    def _solve(
+        self, stage: Stage, term: GraphTerm, weight: float, start: LinearFit | None, tol: float, max_iter: int
+    ) -> LinearFit:
+        return self.problem.solve(
+            term.weighted(stage, weight, self.tiles.most_rows * self.per_row), start, tol, max_iter
+        )
+
+    def _fit_fixed(self, graph_weight: float | None, function: Any, *arguments: Any) -> tuple[GraphFit, int]:
+        def solve(part: Stage) -> tuple[GraphFit, int]:
+            term = self._term(part, "Building the Laplacian", function, *arguments)
+            weight = (
+                FIXED_WEIGHT * self.n_labelled / (term.total_weight or 1)
+                if graph_weight is None
+                else graph_weight
+            )
+            fit = self._solve(part, term, weight, None, self.model.tol, self.model.max_iter)
+            return GraphFit(self.features, fit, weight), term.list_width
+
+        return self.stage.checkpoint(solve)
+
+    def fit_heat(self, indices: Column, heat: Heat, graph_weight: float | None) -> GraphFit:
+        """On the graph with an edge wherever either row lists the other."""
+        lists = self.tiles.gather_columns(self.stage, "Finding mutual neighbours", indices)
+        return self._fit_fixed(graph_weight, _heat_term, lists, heat)[0]
+
+    def fit_given(self, graph_weight: float | None) -> GraphFit:
+        """On the edges' own weights, which are symmetric."""
+        return self._fit_fixed(graph_weight, _given_term)[0]
+
+    def fit_sparse(self, sparsity: float, exact: bool, graph_weight: float | None) -> GraphFit:
+        """On (A + Aᵀ) / 2, where A rebuilds each row from few others."""
+        lists = self.stage.results()
+        result, width = self._fit_fixed(
+            graph_weight, _learned_term, None, _SStep(sparsity, exact, 0.5, None, lists)
+        )
+        return replace(result, learned=self._in_row_order(lists, width))
+
+    def fit_learned(
+        self, exact: bool, graph_weight: float | None, reconstruction_weight: float | None
+    ) -> GraphFit:
+        """Alternate S and W steps, from the model that has no graph."""
+        model, stage = self.model, self.stage
+        # The weights that rebuild a row add up to about 1.
+        g = LEARNED_WEIGHT * self.n_labelled / self.data.shape[0] if graph_weight is None else graph_weight
+        r = (RECONSTRUCTION_RATIO * g or 1.0) if reconstruction_weight is None else reconstruction_weight
+        tol = INNER_TOLERANCE * model.tol
+        fit, objective, earlier = self.problem.solve(None, None, tol, 200), list[float](), None
+        while len(objective) < model.max_iter:
+            step = _SStep(0.0, exact, 1.0, earlier, stage.results())
+
+            def one_round(
+                part: Stage, step: _SStep = step, fit: LinearFit = fit
+            ) -> tuple[LinearFit, float, int]:
+                weights = part.share(np.sqrt(g / r) * fit.weights)
+                term = self._term(
+                    part, f"Learning the graph, round {len(objective) + 1}", _learned_term, weights, step
+                )
+                return self._solve(part, term, g, fit, tol, 200), term.reconstruction_error, term.list_width
+
+            before, (fit, error, width) = fit, stage.checkpoint(one_round)
+            objective.append(fit.objective[-1] + r * error)
+            if earlier is not None:
+                earlier.discard()
+            earlier = step.out
+            settled = np.linalg.norm(fit.weights - before.weights) <= model.tol * np.linalg.norm(fit.weights)
+            if settled:
+                break
+        fit = replace(fit, objective=objective, converged=bool(settled) and fit.converged)
+        return GraphFit(self.features, fit, g, r, self._in_row_order(step.out, width))
+
+    def _in_row_order(self, lists: Results, width: int) -> LearnedLists:
+        stage, data, tiles, title = self.stage, self.data, self.tiles, "Storing the graph"
+        returned = tiles.homeward(stage)
+        tiles.map(stage, title, _send_lists, lists, returned, data.block_rows, per_row=40 * width)
+        returned.deliver(stage)
+        out = LearnedLists(
+            data.column(stage, "graph_indices", np.int32, width),
+            data.column(stage, "graph_weights", self.features.dtype, width),
+        )
+        stage.map(title, _store_lists, data.n_blocks, returned, out, memory=40 * width * data.block_rows)
+        return out
+
+
+@dataclass(frozen=True)
+class _SStep:
+    sparsity: float
+    #: Whether every row is a candidate for every other.
+    exact: bool
+    #: What the learned weights are multiplied by, as edges.
+    share: float
+    #: Each tile's lists from the round before, and where the new ones go.
+    earlier: Results | None
+    out: Results
+
+
+def _heat_term(
+    number: int, tile: Tile, rows: Regroup, features: FeatureMap, assembled: bool, lists: Regroup, heat: Heat
+) -> TileTerm:
+    targets = tile.lists(tile.targets)
+    listed, own = np.ascontiguousarray(lists.receive(number)[0][:, : targets.shape[1]]), tile.ids[tile.home]
+
+    def is_mutual(part: Array) -> Array:
+        return (np.take(listed, targets[part], axis=0) == own[part, None, None]).any(axis=2)
+
+    # An edge that both rows list is met twice.
+    weights = heat(tile.values) * np.where(map_rows(is_mutual, np.arange(len(own)), 1024).ravel(), 0.5, 1)
+    return tile_term(tile.matrix(weights), features(rows.receive(number)[0]), assembled)
+
+
+def _given_term(number: int, tile: Tile, rows: Regroup, features: FeatureMap, assembled: bool) -> TileTerm:
+    return tile_term(tile.matrix(tile.values / 2), features(rows.receive(number)[0]), assembled)
+
+
+def _learned_term(
+    number: int,
+    tile: Tile,
+    rows: Regroup,
+    features: FeatureMap,
+    assembled: bool,
+    weights: Array | None,
+    step: _SStep,
+) -> TileTerm:
+    z: Block = features(rows.receive(number)[0])
+    costs = Costs(step.sparsity, None if weights is None else matmul(z, weights.astype(z.dtype)))
+    candidates, start = (None, None) if step.earlier is None else step.earlier[number]
+    candidates = tile.lists(tile.targets) if candidates is None else candidates
+    if step.exact:
+        found = represent_exactly(z, features.shift, candidates, costs, start)
+    else:
+        found = represent(z, features.shift, tile.home, candidates, costs, start)
+    step.out.put(number, (found.candidates if step.exact else None, found.weights.astype(z.dtype)))
+    width = found.candidates.shape[1]
+    learned = tile._replace(
+        starts=np.arange(len(tile.home) + 1) * width, targets=found.candidates.clip(0).ravel()
+    )
+    return tile_term(learned.matrix(step.share * found.weights.ravel()), z, assembled, found.error, width)
+
+
+def _send_lists(number: int, tile: Tile, lists: Results, returned: Regroup, block_rows: int) -> None:
+    candidates, weights = lists[number]
+    candidates, ids = tile.lists(tile.targets) if candidates is None else candidates, tile.ids[tile.home]
+    returned.send(
+        number, ids // block_rows, ids, np.where(weights > 0, tile.ids[candidates], np.int32(-1)), weights
+    )
+
+
+def _store_lists(number: int, returned: Regroup, out: LearnedLists) -> None:
+    for column, values in zip((out.indices, out.weights), in_row_order(returned, number), strict=True):
+        column.write(column.span(number)[0], values)

@@ -1,1 +1,0 @@
-"""Passes over blocks and patches: nothing here knows which scheduler runs them."""

@@ -1,1 +1,0 @@
-"""Row sources, labels and the run store: nothing here knows the maths."""

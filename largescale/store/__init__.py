@@ -1,0 +1,1 @@
+"""What largescale keeps: columns, records and runs. Nothing here knows the maths."""

@@ -1,0 +1,14 @@
+"""What is kept of users' labels and ids."""
+
+from largescale.store.kinds.upgrade import Upgrade, becomes
+
+CLASSES = {
+    "labels": "io.labels:Labels",
+    "ids": "engine.ids:StoredIds",
+}
+
+# Format 1 named each kind by its module.
+UPGRADES: dict[str, Upgrade] = {
+    "storage.labels:Labels": becomes("labels"),
+    "estimators.data:StoredIds": becomes("ids"),
+}
