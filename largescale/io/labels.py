@@ -1,7 +1,7 @@
 """Labels as users hold them, reduced to the labelled rows and a code for each."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
@@ -17,6 +17,10 @@ TRUTH = {"true": True, "false": False}
 LAZY_BATCH = 1 << 22
 
 
+def no_rows() -> Array:
+    return np.empty(0, np.int64)
+
+
 @dataclass(frozen=True)
 class Labels:
     #: The labelled rows' numbers, ascending.
@@ -24,6 +28,10 @@ class Labels:
     #: For each of them, a position in `classes`.
     codes: Array
     classes: Array
+    #: The rows that a returned sheet left blank and that nothing else labels, ascending.
+    skipped: Array = field(default_factory=no_rows)
+    #: The rows that a returned sheet drew uniformly at random, labelled or not, ascending.
+    drawn: Array = field(default_factory=no_rows)
 
     def within(self, start: int, stop: int) -> tuple[Array, Array]:
         """The labelled rows of a range, counted from its start, and their codes."""
