@@ -13,6 +13,17 @@ class ResourceError(InputError):
     """The job cannot fit in the memory or disk that it has."""
 
 
+class UnreachableError(InputError):
+    """A path is missing or forbidden. Once tasks are reading it, that is a StorageError instead."""
+
+
+class StorageError(LargescaleError, OSError):
+    """A disk, a network or an object store failed. Finished work is kept."""
+
+    #: Whether trying again soon may succeed.
+    passing = False
+
+
 class ClusterError(LargescaleError, RuntimeError):
     """The dask cluster cannot run the job."""
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from largescale.errors import ClusterError, LargescaleError
+from largescale.errors import DamagedStoreError, InputError, LargescaleError
 from largescale.version import __version__
 
 #: Each is the function `command` in the module of its name, imported only when it is run.
@@ -30,10 +30,13 @@ class Commands(click.Group):
                 return super().invoke(ctx)
             except BrokenPipeError:
                 raise
-            except LargescaleError as error:
-                _fail(str(error), 1 if isinstance(error, ClusterError) else 2)
+            except (InputError, DamagedStoreError) as error:
+                _fail(str(error), 2)
             except OSError as error:
-                _fail(f"{error}. Finished work is kept: put that right and run the same command again.", 1)
+                cause = str(error).rstrip(".")
+                _fail(f"{cause}. Finished work is kept: put that right and run the same command again.", 1)
+            except LargescaleError as error:
+                _fail(str(error), 1)
             except KeyboardInterrupt:
                 _fail("Interrupted. Run the same command again to carry on.", 130)
 

@@ -5,6 +5,7 @@ import gzip
 import lzma
 import os
 import re
+import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -12,7 +13,8 @@ from typing import Any, BinaryIO
 
 import fsspec
 
-from largescale.errors import InputError, LargescaleError
+from largescale.errors import InputError, LargescaleError, StorageError, UnreachableError
+from largescale.io import failures
 
 SECRETS = re.compile(
     r"""(?<=://) [^/:\[]* : (?!\d+/) [^@]*@ (?:[^?]*@)? (?:[^/]*@)?  # user:password@, with any of / @ ? in it
@@ -22,6 +24,11 @@ SECRETS = re.compile(
 )
 COMPRESSIONS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 EXTRAS = {"h5py": "hdf5", "s3fs": "s3"}
+#: What fsspec's file systems call a file's version, checksum or time of change.
+CHANGE_MARKS = (
+    *("ETag", "etag", "Content-MD5", "Digest", "sha", "blob_id"),
+    *("mtime", "created", "LastModified", "Last-Modified", "last_modified", "modify"),
+)
 
 
 def _natural(path: str) -> list[Any]:
@@ -61,7 +68,10 @@ class Location:
 
     @property
     def fs(self) -> Any:
-        return fsspec.filesystem("file") if self.is_local else fsspec.url_to_fs(self.address)[0]
+        fs = fsspec.filesystem("file") if self.is_local else fsspec.url_to_fs(self.address)[0]
+        # fsspec shares one instance, whose remembered listings would hide what has changed since.
+        fs.invalidate_cache()
+        return fs
 
     @property
     def path(self) -> str:
@@ -94,14 +104,14 @@ class Location:
         return [Location.of(stem + p) for p in below]
 
     def stamp(self) -> str:
-        """Changes when the file does."""
+        """Changes when the file does. If its server tells only the size, it is new each time."""
         info = self.fs.info(self.path)
-        marks = ("size", "mtime", "ETag", "etag", "LastModified", "created")
-        return repr([self.public, *(str(info[mark]) for mark in marks if mark in info)])
+        marks = [str(info[mark]) for mark in CHANGE_MARKS if info.get(mark)]
+        return repr([self.public, info.get("size"), *(marks or [uuid.uuid4().hex])])
 
     @contextmanager
     def failing_as(self, action: str) -> Iterator[None]:
-        """Turn whatever a format's library raises into one InputError: each has its own set of types."""
+        """Turn whatever a format's library raises into one of our errors: each has its own set of types."""
         try:
             yield
         except (LargescaleError, MemoryError):
@@ -109,7 +119,8 @@ class Location:
         except Exception as error:
             cause = (getattr(error, "strerror", None) or str(error) or type(error).__name__).strip()
             if type(error) is FileNotFoundError:
-                cause = "no such file or folder"
+                # fsspec calls an HTTP file missing whatever went wrong.
+                cause = str(error.__cause__) if failures.may_pass(error) else "no such file or folder"
             if isinstance(error, ImportError):
                 missing = getattr(error.__cause__ or error, "name", None)
                 if missing in EXTRAS:
@@ -119,7 +130,16 @@ class Location:
                 # A piece of a few letters is hidden only where it stands alone, or it would riddle the text.
                 pattern = re.escape(word) if len(word) >= 4 else rf"(?<!\w){re.escape(word)}(?!\w)"
                 cause = re.sub(pattern, "***", cause)
-            raise InputError(f"Cannot {action}: {cause}") from (None if secrets else error)
+            raise self._failure(error, f"Cannot {action}: {cause}") from (None if secrets else error)
+
+    def _failure(self, error: Exception, message: str) -> LargescaleError:
+        passing = failures.may_pass(error)
+        if passing or failures.is_lasting(error):
+            failure = StorageError(" ".join(message.split()))
+            failure.passing = passing
+            return failure
+        unreachable = any(isinstance(c, FileNotFoundError | PermissionError) for c in failures.causes(error))
+        return UnreachableError(message) if unreachable else InputError(message)
 
     def reading(self, kind: str = "") -> AbstractContextManager[None]:
         return self.failing_as(f"read {self} as {kind}" if kind else f"read {self}")
