@@ -1,4 +1,4 @@
-"""Result tables, streamed to CSV, TSV, Parquet, zarr or .npy. Each appears whole or not at all."""
+"""Result tables, streamed to CSV, TSV, Parquet, Excel, zarr or .npy. Each appears whole or not at all."""
 
 import fnmatch
 import json
@@ -16,7 +16,7 @@ from largescale.io.formats.location import Location
 
 Path: TypeAlias = str | os.PathLike[str]
 
-SUFFIXES = (".csv", ".tsv", ".parquet", ".zarr", ".npy")
+SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".zarr", ".npy")
 #: The attribute that marks a zarr group as ours to replace. It lists the arrays.
 MARKER = "largescale_table"
 
@@ -185,6 +185,10 @@ def write_table(path: Path, batches: Iterable[Mapping[str, Array]], n_rows: int)
     with whole_file(path) as file:
         if target.suffix == ".parquet":
             writers.write_parquet(file, pieces)
+        elif target.suffix == ".xlsx":
+            from largescale.io.formats.xlsx_writer import write_xlsx
+
+            write_xlsx(file, pieces, n_rows)
         elif target.suffix == ".npy":
             writers.write_npy(file, pieces, n_rows)
         else:

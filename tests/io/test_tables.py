@@ -14,10 +14,11 @@ from largescale.blocks import slices
 from largescale.errors import DamagedStoreError, InputError
 from largescale.io.formats import writers
 from largescale.io.label_files import read_labels
-from largescale.io.tables import SUFFIXES, check_destination, whole_file, write_table
+from largescale.io.tables import check_destination, whole_file, write_table
 
 NAMES = [None, "=SUM(A1)", "'=quoted", "-5", "<script>", 'a,"b"\nc', "x;=1", "é/ü", "a much longer name"]
 N = 9000
+SUFFIXES = (".csv", ".tsv", ".parquet", ".zarr", ".npy")
 TABLE = {
     "row": np.arange(N),
     "id": np.array([f"@{i:05}" for i in range(N)]),
@@ -81,6 +82,23 @@ def test_formulas_stay_text_and_negative_numbers_stay_numbers(tmp_path):
     assert '"x;=1"' in (tmp_path / "out.CSV").read_text(encoding="utf-8")
 
 
+def test_a_workbook_keeps_text_as_text(tmp_path):
+    openpyxl = pytest.importorskip("openpyxl")
+    texts = [*NAMES, "007", "1e5", "2027-01-02", "http://example.org", "{=A1}", "<r><t>x</t></r>", " padded "]
+    n = len(texts)
+    table = {"label": np.array(texts, object), "=id": 2**60 + np.arange(n), "row": np.arange(n)}
+    write_table(path := tmp_path / "out.xlsx", [table | {"confidence": np.full(n, 0.9, np.float32)}], n)
+    sheet = openpyxl.load_workbook(path).active
+    assert list(sheet.values) == [
+        ("label", "=id", "row", "confidence"),
+        *((text, str(2**60 + row), row, 0.9) for row, text in enumerate(texts)),
+    ]
+    assert {cell.data_type for line in sheet for cell in line} == {"s", "n"}
+    assert sheet.column_dimensions["A"].number_format == "@"
+    with pytest.raises(InputError, match="holds 1,048,575 rows"):
+        write_table(path, batches(), 2_000_000)
+
+
 @pytest.mark.parametrize("suffix", SUFFIXES)
 @pytest.mark.parametrize("values", [[None, 3, -7], [True, False, True]])
 def test_labels_keep_their_type(tmp_path, suffix, values):
@@ -135,7 +153,7 @@ def test_a_whole_file_appears_only_at_the_end(tmp_path):
 @pytest.mark.parametrize(
     ("path", "source", "cause"),
     [
-        ("out.xlsx", None, "must be one of"),
+        ("out.ods", None, "must be one of"),
         ("missing/out.csv", None, "does not exist"),
         ("data.csv", "data.csv", "is also the input"),
         ("link.csv", "data.csv", "is also the input"),

@@ -16,22 +16,30 @@ from largescale.blocks import Array, slices
 from largescale.io.formats.formulas import FORMULA, NEGATIVE_NUMBER, guarded
 from largescale.io.formats.matrix import batch_rows
 
-#: The cells in one piece: a Parquet row group, or one chunk of every zarr column.
+#: The cells in one piece, which becomes a Parquet row group. Wide tables get LEAST_PIECE_ROWS all the same.
 PIECE_CELLS = 1 << 20
+LEAST_PIECE_ROWS = 4096
+#: A piece of long text or of thousands of columns ends early, at this size.
+PIECE_BYTES = 1 << 24
+#: The rows in a zarr chunk of text, whose length is not known in advance.
+TEXT_CHUNK_ROWS = 1 << 14
 
 
-def _arrow(values: Array) -> Any:
+def as_arrow(values: Any) -> Any:
+    if isinstance(values, pa.Array):
+        return values
+    values = np.asarray(values)
     if values.dtype.kind in "UT":  # Arrow takes Python strings faster than it transcodes numpy's.
         return pa.array(values.tolist(), pa.string())
     return pa.array(values.astype(np.float32) if values.dtype == np.float16 else values, from_pandas=True)
 
 
 def pieces(batches: Iterable[Mapping[str, Array]], n_rows: int) -> Iterator[Any]:
-    """Arrow tables of one schema and, but for the last, one length."""
+    """Arrow tables of one schema and of bounded size."""
     pending, schema, seen = None, None, 0
     for batch in itertools.chain(batches, [None]):
         if batch is not None:
-            table = pa.table({name: _arrow(np.asarray(values)) for name, values in batch.items()})
+            table = pa.table({name: as_arrow(values) for name, values in batch.items()})
             pending = (
                 table if pending is None else pa.concat_tables([pending, table], promote_options="permissive")
             )
@@ -39,7 +47,9 @@ def pieces(batches: Iterable[Mapping[str, Array]], n_rows: int) -> Iterator[Any]
         elif seen != n_rows or pending is None:
             raise ValueError(f"A table of {n_rows:,} rows was given {seen:,}, or no columns.")
         assert pending is not None
-        size = max(4096, PIECE_CELLS // pending.num_columns)
+        size = max(LEAST_PIECE_ROWS, PIECE_CELLS // pending.num_columns)
+        if pending.nbytes >= PIECE_BYTES:
+            size = min(size, len(pending))
         while len(pending) >= size or (batch is None and (len(pending) or schema is None)):
             # A column with nothing in it so far is taken to be text.
             schema = schema or pa.schema(
@@ -78,8 +88,10 @@ def write_delimited(file: BinaryIO, tables: Iterator[Any], separator: str) -> No
             file.write(header.getvalue().encode())
         columns, quoted = zip(*map(_for_spreadsheet, table.columns), strict=True)
         style = "needed" if any(quoted) else "none"
+        # Arrow holds the text of this many lines, twice.
+        lines = int(np.clip(PIECE_CELLS // table.num_columns, 1, 8192))
         options = WriteOptions(
-            include_header=False, batch_size=8192, delimiter=separator, quoting_style=style
+            include_header=False, batch_size=lines, delimiter=separator, quoting_style=style
         )
         write_csv(pa.table(list(columns), table.column_names), file, options)
 
@@ -138,7 +150,7 @@ def write_zarr(folder: str, tables: Iterator[Any], n_rows: int, marker: str) -> 
         group.create_array(
             path,
             shape=(int(n_rows),),
-            chunks=(max(1, len(first)),),
+            chunks=(min(max(1, len(first)), TEXT_CHUNK_ROWS if column.type == pa.string() else PIECE_CELLS),),
             dtype=str if column.type == pa.string() else _filled(column).dtype,
             compressors=[ZstdCodec(level=1), Crc32cCodec()],
             config={"write_empty_chunks": True},
