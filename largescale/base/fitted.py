@@ -5,6 +5,7 @@ from typing import Any
 
 from largescale.base.labelling import Labelling
 from largescale.engine.ids import StoredIds
+from largescale.engine.origin import Origin
 from largescale.engine.progress import Cost
 from largescale.graph.knn_graph import Graph
 from largescale.io.labels import Labels
@@ -26,6 +27,8 @@ class Training:
     attributes: dict[str, Any] = field(default_factory=dict)
     ids: StoredIds | None = None
     costs: dict[str, Cost] = field(default_factory=dict)
+    #: Where the data was.
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Fitted:
     training: Training | None = None
     #: What the predictor takes to hold and to run, in bytes.
     memory: float = 0
+    #: The column that named the training rows.
+    id_column: str | None = None
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, InvalidParameterError, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from largescale.base import rounds
 from largescale.base.fitted import Fitted, Saved, Training
 from largescale.base.prediction import apply_to_rows
 from largescale.blocks import Array, Block
@@ -20,10 +21,12 @@ from largescale.engine import intake
 from largescale.engine.dataset import Dataset
 from largescale.engine.ids import store_ids
 from largescale.engine.job import Job
+from largescale.engine.origin import Origin
 from largescale.engine.plan import Needs, Plan
 from largescale.engine.running import portable, running
 from largescale.errors import InputError
 from largescale.io.data import Data, open_data
+from largescale.io.formats.columns import Tabular, find
 from largescale.store import runs
 from largescale.store.lazy import LazyArray
 from largescale.store.stores import Column
@@ -110,12 +113,15 @@ class Model(BaseEstimator):
         with self._job(given) as job:
             data, targets, _ = self._planned(job, given, y)
             ids = store_ids(job, given)
-            fitted = self._fit(job, intake.surveyed(job, data), targets)
+            surveyed = intake.surveyed(job, data)
+            origin = Origin.of(given, surveyed)
+            fitted = self._fit(job, surveyed, targets)
         attributes = {**fitted.attributes, "n_features_in_": data.shape[1]}
         if data.rows.columns is not None:
             attributes["feature_names_in_"] = np.array(data.rows.columns, object)
-        training = replace(fitted.training or Training(), ids=ids, costs=job.meter.costs)
-        self._adopt(replace(fitted, attributes=attributes, training=training), lazy=not data.rows.in_memory)
+        training = replace(fitted.training or Training(), ids=ids, costs=job.meter.costs, origin=origin)
+        fitted = replace(fitted, attributes=attributes, training=training, id_column=given.id_column)
+        self._adopt(rounds.after(getattr(self, "_fitted", None), fitted), lazy=not data.rows.in_memory)
         self._warn()
         return self
 
@@ -134,6 +140,15 @@ class Model(BaseEstimator):
         """Values for the training rows: lazy if the input was."""
         result = LazyArray(*columns, convert=convert)
         return result if self._lazy else np.asarray(result)
+
+    def _opened_new(self, X: Any) -> Data:
+        """New rows, named by the fit's id column if they have it and no other was given."""
+        check_is_fitted(self)
+        given, training = open_data(X), self._fitted.training
+        name = self._fitted.id_column or (training.ids.name if training and training.ids else None)
+        if given.id_column is None and isinstance(given.source, Tabular):
+            return replace(given, id_column=find(name, given.source.named_columns()))
+        return given
 
     def _check_width(self, data: Dataset) -> None:
         if data.shape[1] != self.n_features_in_:
@@ -193,7 +208,7 @@ class Model(BaseEstimator):
         """Store the predictor for `largescale.load`. With `training`, the labels and graph too: a run."""
         saved = self._saved(training)
         with runs.destination(path, "run" if training else "model") as destination:
-            destination.publish(saved)
+            destination.publish(replace(saved, fitted=rounds.after(rounds.current_fit(path), saved.fitted)))
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

@@ -14,7 +14,7 @@ DEFAULT_MODEL = "semisupervisedclassifier"
 MODELS = {name.lower(): estimator_class(name) for name in ESTIMATORS}
 PARAMETERS = {name: inspect.signature(model).parameters for name, model in MODELS.items()}
 HELP = {
-    "alpha": "The ridge penalty.",
+    "alpha": "The ridge penalty, or auto.",
     "bandwidth": "The width of the heat weights, or auto.",
     "class_prior": 'Known class shares: 0.9,0.1 in sorted order, or {"ok": 0.9, "fault": 0.1}.',
     "engine": "auto, leaves or pynndescent.",
@@ -23,7 +23,7 @@ HELP = {
     "gamma": "The width of the rbf kernel, or of the KL weights.",
     "graph": "A saved graph or run whose neighbours to reuse; for ssgrelsr also knn, sparse or a scipy .npz.",
     "graph_weight": "The weight of the graph term, or auto.",
-    "kernel": "linear, or rbf for a non-linear boundary.",
+    "kernel": "linear; rbf for a non-linear boundary; graph (ssgrelsr, ssglrelsr) for the graph's features.",
     "max_anchors": "The most unlabelled rows that are handled in memory.",
     "max_atoms": "The most training rows kept; past it, classes are summarised.",
     "max_iter": "The most rounds.",

@@ -33,6 +33,8 @@ class Survey:
     mean: Array
     #: The root of the mean square distance from the mean.
     spread: float
+    #: Only wild rows, such as one with 999999999 for "unknown", lie further than this from the median.
+    fence: float = np.inf
 
     @property
     def scaling(self) -> Scaling:

@@ -119,7 +119,8 @@ def surveyed(job: Job, data: Dataset) -> Dataset:
     m = data.shape[0]
     mean: Array = dense(total.total)[0] / m
     spread = float(np.sqrt(max(total.scatter, 0) / m))
-    survey = Survey(records.fingerprint((data.shape, names)), np.result_type(*dtypes).name, mean, spread)
+    fingerprint = records.fingerprint((data.shape, names))
+    survey = Survey(fingerprint, np.result_type(*dtypes).name, mean, spread, total.fence)
     if held is not None:
         data = replace(
             data, rows=ArrayRows(stack(held) if isinstance(held, list) else held, data.rows.columns)

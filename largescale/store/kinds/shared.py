@@ -7,6 +7,8 @@ CLASSES = {
     "fitted": "base.fitted:Fitted",
     "training": "base.fitted:Training",
     "labelling": "base.labelling:Labelling",
+    "origin": "engine.origin:Origin",
+    "round": "base.rounds:Round",
     "cost": "engine.progress:Cost",
     "graph": "graph.knn_graph:Graph",
     "heat": "graph.weights:Heat",
