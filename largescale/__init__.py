@@ -11,6 +11,7 @@ from largescale.errors import (
     InputError,
     LargescaleError,
     ResourceError,
+    StorageError,
 )
 from largescale.version import __version__
 
@@ -38,7 +39,15 @@ _MODULES = {
     "suggest": "review.suggestions",
     "SemiSupervisedKFold": "review.splitter",
 }
-_ERRORS = [ClusterError, DamagedStoreError, GraphWarning, InputError, LargescaleError, ResourceError]
+_ERRORS = [
+    ClusterError,
+    DamagedStoreError,
+    GraphWarning,
+    InputError,
+    LargescaleError,
+    ResourceError,
+    StorageError,
+]
 __all__ = ["__version__", "load"]
 __all__ += [*_MODULES, *(error.__name__ for error in _ERRORS)]
 

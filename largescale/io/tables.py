@@ -3,15 +3,14 @@
 import fnmatch
 import json
 import os
-import shutil
 import tempfile
-import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO, TypeAlias
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 from largescale.blocks import Array
-from largescale.errors import InputError, LargescaleError
+from largescale.errors import InputError
+from largescale.io.atomic import whole_file, whole_folder
 from largescale.io.formats.location import Location
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -93,82 +92,6 @@ def check_destination(
             raise InputError(f"{target} is a file, not a table that largescale wrote. Choose another path.")
 
 
-def _beside(path: str) -> str:
-    folder, name = os.path.split(path)
-    return f"{folder}/.{name[:100]}.{uuid.uuid4().hex[:8]}.partial"
-
-
-@contextmanager
-def _staged(target: Location) -> Iterator[str]:
-    """A local path to build the output at, removed afterwards."""
-    staging = _beside(_resolved(target) if target.is_local else os.path.join(tempfile.gettempdir(), "table"))
-    try:
-        yield staging
-    except OSError as error:
-        if isinstance(error, LargescaleError):
-            raise
-        with target.failing_as(f"write {target}"):
-            raise
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-        with suppress(OSError):
-            os.remove(staging)
-
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[BinaryIO]:
-    """A binary file that takes its name only when the block ends without an error."""
-    target = Location.of(path)
-    with _staged(target) as staging:
-        with open(staging, "xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.is_local:
-            with suppress(FileNotFoundError):
-                shutil.copymode(target.address, staging)
-            os.replace(staging, _resolved(target))
-            return
-        with target.failing_as(f"write {target}"):
-            target.fs.put_file(staging, partial := _beside(target.path))
-            target.fs.mv(partial, target.path)
-
-
-@contextmanager
-def _whole_folder(target: Location) -> Iterator[str]:
-    """A local folder that becomes the zarr group at `target` when the block ends without an error."""
-    with _staged(target) as staging:
-        yield staging
-        if target.is_local:
-            final, old = _resolved(target), _beside(_resolved(target))
-            with suppress(FileNotFoundError):
-                os.rename(final, old)
-            try:
-                os.rename(staging, final)
-            except BaseException:
-                with suppress(FileNotFoundError):
-                    os.rename(old, final)
-                raise
-            shutil.rmtree(old, ignore_errors=True)
-            return
-        # An object store cannot rename a folder. The old table goes only once the new one is uploaded,
-        # and the group's metadata, without which nothing opens, is the first to go and the last to come.
-        with target.failing_as(f"write {target}"):
-            fs, partial = target.fs, _beside(target.path)
-            found = (os.path.join(folder, name) for folder, _, names in os.walk(staging) for name in names)
-            names = sorted((file.removeprefix(staging) for file in found), key="/zarr.json".__eq__)
-            for name in names:
-                fs.makedirs(os.path.dirname(partial + name), exist_ok=True)
-                fs.put_file(staging + name, partial + name)
-            for doomed in (f"{target.path}/zarr.json", target.path):
-                with suppress(FileNotFoundError):
-                    fs.rm(doomed, recursive=True)
-            for name in names:
-                fs.makedirs(os.path.dirname(target.path + name), exist_ok=True)
-                fs.cp_file(partial + name, target.path + name)
-            fs.rm(partial, recursive=True)
-
-
 def write_table(path: Path, batches: Iterable[Mapping[str, Array]], n_rows: int) -> None:
     """Write `n_rows` rows, given as batches of named columns, in the format of the path's extension."""
     check_destination(path)
@@ -179,7 +102,7 @@ def write_table(path: Path, batches: Iterable[Mapping[str, Array]], n_rows: int)
         batches = ({"label": batch["label"]} for batch in batches)
     pieces = writers.pieces(batches, n_rows)
     if target.suffix == ".zarr":
-        with _whole_folder(target) as folder:
+        with whole_folder(target) as folder:
             writers.write_zarr(folder, pieces, n_rows, MARKER)
         return
     with whole_file(path) as file:
