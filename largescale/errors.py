@@ -24,6 +24,14 @@ class StorageError(LargescaleError, OSError):
     passing = False
 
 
+class TakenOverError(LargescaleError, OSError):
+    """A job stalled for so long that another took its place."""
+
+
+class ReplacedError(LargescaleError, OSError):
+    """The store that a lazy result reads from no longer holds it."""
+
+
 class ClusterError(LargescaleError, RuntimeError):
     """The dask cluster cannot run the job."""
 

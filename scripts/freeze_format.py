@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 import largescale as ls
-from largescale.store.runs import FORMAT
+from largescale.store.marker import FORMAT
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.insert(0, str(TESTS / "store"))

@@ -33,6 +33,14 @@ data_options = options(
         "--label-column", metavar="NAME", help="The column that holds labels. It is never a feature."
     ),
 )
+column_options = options(
+    click.option(
+        "--columns", metavar="A,B", multiple=True, help="Use just these columns of a table as features."
+    ),
+    click.option(
+        "--drop-columns", metavar="A,B", multiple=True, help="Leave these columns out of the features."
+    ),
+)
 probabilities_option = click.option(
     "--probabilities", is_flag=True, help="Add a column for each class to the table."
 )

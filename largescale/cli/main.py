@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from largescale.errors import DamagedStoreError, InputError, LargescaleError
+from largescale.errors import DamagedStoreError, InputError, LargescaleError, ReplacedError, TakenOverError
 from largescale.version import __version__
 
 #: Each is the function `command` in the module of its name, imported only when it is run.
@@ -32,6 +32,8 @@ class Commands(click.Group):
                 raise
             except (InputError, DamagedStoreError) as error:
                 _fail(str(error), 2)
+            except (TakenOverError, ReplacedError) as error:
+                _fail(str(error), 1)
             except OSError as error:
                 cause = str(error).rstrip(".")
                 _fail(f"{cause}. Finished work is kept: put that right and run the same command again.", 1)

@@ -3,9 +3,8 @@
 import math
 import shutil
 import tempfile
-import uuid
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,11 +17,14 @@ from largescale.engine.progress import Meter, watcher
 from largescale.engine.runners import active_runner, threaded_runner
 from largescale.engine.stage import Stage
 from largescale.errors import DamagedStoreError, InputError, ResourceError
+from largescale.io import leftovers
+from largescale.io.failures import retried
 from largescale.linalg.threads import using_threads
-from largescale.store import records, runs
+from largescale.store import marker, records, runs
+from largescale.store.claims import Claim
 from largescale.store.files import Files
-from largescale.store.leases import lease
 from largescale.store.stores import Column, FileStore, MemoryStore, Store
+from largescale.store.workspace import Workspace
 from largescale.version import __version__
 
 Result = TypeVar("Result")
@@ -44,6 +46,7 @@ class Job:
         #: Whether the job is only being planned, and must leave the work folder alone.
         self.dry = False
         self._memory = MemoryStore()
+        self._claim: Claim | None = None
         self.exit = ExitStack()
 
     def __enter__(self) -> "Job":
@@ -56,14 +59,23 @@ class Job:
         self.exit.close()
 
     @cached_property
+    def _workspace(self) -> Workspace:
+        space = Workspace(None if self.dry else self.work_dir)
+        self._claim = space.claim
+        if not self.dry and not self.runner.in_process:
+            self.exit.callback(
+                space.store.discard, probe := f"{space.scratch}/probe-{leftovers.owned_name()}"
+            )
+            self.runner.check(space.store.files, probe)
+        return space
+
+    @property
     def disk(self) -> FileStore:
-        if self.dry:
-            return FileStore.in_temporary_folder()
-        store = (
-            FileStore.in_temporary_folder() if self.work_dir is None else runs.open_for_writing(self.work_dir)
-        )
-        self.runner.check(store)
-        return store
+        return self._workspace.store
+
+    @property
+    def scratch_folder(self) -> str:
+        return marker.SCRATCH if self.small else self._workspace.scratch
 
     @property
     def scratch(self) -> Store:
@@ -116,37 +128,62 @@ class Job:
 
     def stage(self, kind: str, inputs: Any, build: Callable[["Stage"], Result]) -> Result:
         """What `build` returns for these inputs: from the store if it is there and intact."""
-        name = f"{kind}-{records.fingerprint((__version__, inputs))}"
-        stage = Stage(self, name, self.store)
-        with self._alone(name):
-            if self.store.is_complete(stage.path):
-                stage.discard_scratch()
+        name = f"{kind}-{records.fingerprint((__version__, marker.FORMAT, inputs))}"
+        with self._alone(path := f"{marker.STAGES}/{name}"):
+            if self.store.is_complete(path):
+                Stage(self, name, self.store).discard_scratch()
                 try:
-                    return self._verified(self.store.load(stage.path))
+                    return self._verified(self.store.load(path))
                 except DamagedStoreError as error:
+                    self.check_claim(afresh=True)
                     watcher().note(f"{error.location} is {error.problem}: rebuilding it.")
-                    self.store.remove(stage.path)
-            for last_try in (False, True):
-                try:
-                    result = build(stage)
-                    if stage.resumed:
-                        self._verified(result)
-                    break
-                except DamagedStoreError as error:
-                    if last_try or name not in error.location:
-                        raise
-                    watcher().note(f"{error.location} is {error.problem}: starting its stage again.")
-                    stage.discard_scratch()
-                    stage = Stage(self, name, self.store)
-            self.store.save(stage.path, result)
-            stage.discard_scratch()
+                    self.store.remove(path)
+            # Tasks and the store retry by themselves. This is for input that the driver reads.
+            try:
+                return retried(self._built, name, build)
+            except DamagedStoreError as error:
+                self.check_claim(afresh=True)
+                if name not in error.location:
+                    raise
+                watcher().note(f"{error.location} is {error.problem}: starting its stage again.")
+                Stage(self, name, self.store).discard_scratch()
+                return retried(self._built, name, build)
+
+    def _built(self, name: str, build: Callable[["Stage"], Result]) -> Result:
+        result = build(stage := Stage(self, name, self.store))
+        if stage.resumed:
+            self._verified(result)
+        self.store.save(stage.path, result)
+        stage.discard_scratch()
         return result
+
+    @contextmanager
+    def _alone(self, stage: str) -> Iterator[None]:
+        if self.work_dir is None:
+            yield
+            return
+        waiting = partial(
+            watcher().note, "Waiting for another job that is doing the same work in this folder."
+        )
+        with self._workspace.building(stage, waiting) as claim:
+            outer, self._claim = self._claim, claim
+            try:
+                yield
+            finally:
+                self._claim = outer
+
+    def check_claim(self, *, afresh: bool = False) -> None:
+        """Stop if this job has stalled, and another has taken over its work."""
+        if self._claim is not None:
+            self._claim.check(afresh=afresh)
 
     def adopt(self, value: Result) -> Result:
         """A result of another job, brought into this one's store if that is on disk, where tasks look."""
         if self.store.address is None:
             return value
         own = runs.bound_to(self.store, value)
+        for stage in runs.stages_of(own):
+            self._workspace.pin(stage)
         if all(map(self.store.is_complete, runs.stages_of(own))):
             with suppress(DamagedStoreError):
                 return self._verified(own)
@@ -159,15 +196,16 @@ class Job:
 
     def passing(self) -> "Stage":
         """A stage for work that is not worth resuming. Its scratch goes when the job ends."""
-        stage = Stage(self, f"passing-{uuid.uuid4().hex[:16]}", self.scratch)
-        self.exit.callback(stage.discard_scratch)
-        return stage
+        name = f"passing-{leftovers.owned_name()}"
+        self.exit.callback(self.scratch.discard, f"{self.scratch_folder}/{name}")
+        return Stage(self, name, self.scratch)
 
-    def _alone(self, name: str) -> AbstractContextManager[None]:
-        if self.work_dir is None:
-            return nullcontext()
-        waiting = partial(watcher().note, f"Waiting for another job that is building {name}.")
-        return lease(self.disk.files, f"{runs.SCRATCH}/{name}{runs.LOCK}", waiting)
+    def temporary_column(self, shape: Sequence[int], dtype: Any, chunk_rows: int) -> Column:
+        """A result that outlasts the job, and is deleted when it is no longer referred to."""
+        path = f"{self.scratch_folder}/temporary-{leftovers.owned_name()}"
+        column = self.scratch.column(path, shape, dtype, chunk_rows)
+        leftovers.when_unused(column, partial(self.scratch.discard, path))
+        return column
 
     def _verified(self, record: Result) -> Result:
         chunks = [

@@ -13,11 +13,11 @@ import dask.local
 import dask.threaded
 from dask.base import get_scheduler
 
-from largescale.engine.memory import WORKER_BYTES, release_freed, reserved, reuse_temporaries
-from largescale.errors import ClusterError
+from largescale.engine.memory import WORKER_BYTES, release_freed, reuse_temporaries
+from largescale.errors import StorageError, UnreachableError
+from largescale.io.failures import retried
 from largescale.linalg.threads import using_threads
-from largescale.store.stores import FileStore
-from largescale.version import __version__
+from largescale.store.files import Files
 
 #: A task stores its own result, so running it twice is harmless and nothing comes back through dask.
 Task = Callable[[], None]
@@ -42,14 +42,18 @@ class Runner(ABC):
     def run(self, tasks: Sequence[Task], need: float, budget: float, done: Callable[[int], None]) -> None:
         """Run tasks that each need `need` bytes, calling `done` with the position of each that ends."""
 
-    def check(self, store: FileStore) -> None:  # noqa: B027
-        """Make sure that every worker can take part."""
+    def check(self, files: Files, path: str) -> None:  # noqa: B027
+        """Make sure that every worker can take part. `path` is for a file that lasts as long as the job."""
 
 
-def _perform(task: Task, threads: int, trim: bool) -> None:
+def perform(task: Task, threads: int, trim: bool) -> None:
     reuse_temporaries()
-    with using_threads(threads):
-        task()
+    try:
+        with using_threads(threads):
+            retried(task)
+    except UnreachableError as error:
+        # The input could be opened when the job began, so it is not the user's mistake.
+        raise StorageError(str(error)) from error
     if trim:
         release_freed()
 
@@ -71,7 +75,7 @@ class LocalRunner(Runner):
         threads = self.threads if len(tasks) < 4 * width else -(-self.threads // width)
         trim = need > LARGE_TASK and budget < ROOMY
         name = uuid.uuid4().hex
-        graph = {(name, i): (partial(_perform, task, threads, trim),) for i, task in enumerate(tasks)}
+        graph = {(name, i): (partial(perform, task, threads, trim),) for i, task in enumerate(tasks)}
         callbacks = [(None, None, None, lambda key, *_: done(key[1]), None)]
         if not self.in_process:
             self.get(graph, list(graph), num_workers=width, callbacks=callbacks)
@@ -81,89 +85,6 @@ class LocalRunner(Runner):
             # A pool of our own is waited for on failure, so no task writes after the job has given up.
             with ThreadPoolExecutor(width) as pool:
                 self.get(graph, list(graph), pool=pool, callbacks=callbacks)
-
-
-def _worker_room(limit: float | None) -> float:
-    return WORKER_SHARE * limit - WORKER_BYTES if limit else float("inf")
-
-
-def _perform_on_worker(task: Task, need: float, alone: bool) -> None:
-    from distributed import get_worker
-
-    worker = get_worker()
-    with reserved(need, _worker_room(worker.memory_manager.memory_limit)):
-        _perform(task, worker.state.nthreads if alone else 1, need > LARGE_TASK)
-
-
-class ClusterRunner(Runner):
-    def __init__(self, client: Any) -> None:
-        self.client = client
-        try:
-            client.wait_for_workers(1, timeout=60)
-        except TimeoutError:
-            raise ClusterError("The dask cluster has no workers. Start some with `dask worker`.") from None
-        workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        self.threads = sum(worker["nthreads"] for worker in workers)
-        self.room = min(_worker_room(worker["memory_limit"]) for worker in workers)
-
-    def task_room(self, budget: float) -> float:
-        return self.room
-
-    def check(self, store: FileStore) -> None:
-        folder = f"scratch/probe-{uuid.uuid4().hex}"
-        store.files.write(f"{folder}/here", [b"here"])
-        address = store.files.address
-
-        def probe() -> tuple[str | None, bool]:
-            # Sent by value, so that it also runs on a worker that lacks the package.
-            from importlib import import_module, util
-
-            if util.find_spec("largescale") is None:
-                return None, False
-            try:
-                visible = import_module("largescale.store.files").Files(address).exists(f"{folder}/here")
-            except Exception:
-                visible = False
-            return import_module("largescale").__version__, visible
-
-        try:
-            # A worker that dies just now gives no answer, and takes no part.
-            answers = self.client.run(probe, on_error="ignore")
-        finally:
-            store.remove(folder)
-        for worker, (version, visible) in answers.items():
-            if version != __version__:
-                found = f"largescale {version}" if version else "no largescale"
-                raise ClusterError(
-                    f"Worker {worker} has {found}. Install version {__version__} on every worker."
-                )
-            if not visible:
-                raise ClusterError(
-                    f"Worker {worker} cannot see {store.files.name}. Set work_dir (--work-dir) to a shared "
-                    "path or an object store, and give the workers its credentials."
-                )
-
-    def run(self, tasks: Sequence[Task], need: float, budget: float, done: Callable[[int], None]) -> None:
-        from distributed import KilledWorker, as_completed
-
-        perform = partial(_perform_on_worker, need=need, alone=len(tasks) < self.threads)
-        futures = self.client.map(perform, tasks, pure=False, key=f"largescale-{uuid.uuid4().hex}")
-        positions = {future.key: i for i, future in enumerate(futures)}
-        waiting = as_completed(futures)
-        # A finished task is forgotten at once, so that it is not run again if its worker dies.
-        del futures
-        try:
-            for future in waiting:
-                future.result()
-                done(positions[future.key])
-                future.release()
-        except KilledWorker as error:
-            raise ClusterError(
-                "A task was running on several workers when they died, most likely from lack of memory. "
-                "Give the workers more, or lower patch_rows (--patch-rows)."
-            ) from error
-        finally:
-            self.client.cancel(list(waiting.futures))
 
 
 def threaded_runner(threads: int) -> Runner:
@@ -181,4 +102,8 @@ def active_runner(threads: int) -> Runner:
         return threaded_runner(threads)
     get = get_scheduler() or dask.threaded.get
     client = getattr(get, "__self__", None)
-    return ClusterRunner(client) if hasattr(client, "scheduler_info") else LocalRunner(get, threads)
+    if not hasattr(client, "scheduler_info"):
+        return LocalRunner(get, threads)
+    from largescale.engine.cluster import ClusterRunner
+
+    return ClusterRunner(client)

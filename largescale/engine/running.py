@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from largescale.engine.job import Job
 from largescale.engine.progress import watched_by
 from largescale.io.data import Data
 from largescale.io.tables import check_apart
-from largescale.store import records, runs
-from largescale.store.stores import MemoryStore
+from largescale.store import runs
+from largescale.store.pickling import portable
 
-Value = TypeVar("Value")
+__all__ = ["portable", "running", "seed_of"]
 
 
 def seed_of(random_state: Any) -> int:
@@ -37,12 +37,3 @@ def running(memory_limit: Any, work_dir: Any, n_jobs: int | None, verbose: bool,
 
             stack.enter_context(watched_by(stack.enter_context(display())))
         yield stack.enter_context(Job(memory_limit, work_dir, n_jobs))
-
-
-def portable(value: Value) -> Value:
-    """The value, ready to be pickled: any columns in a temporary folder are moved into memory."""
-    if not any(column.store.temporary for column in records.handles(value)):
-        return value
-    store = MemoryStore()
-    runs.copy_stages(value, store)
-    return runs.bound_to(store, value)

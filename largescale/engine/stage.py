@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from largescale.store import runs
+from largescale.store.marker import STAGES
 from largescale.store.stores import Column, Store
 
 if TYPE_CHECKING:
@@ -75,12 +75,13 @@ class Stage:
 
     def __init__(self, job: "Job", name: str, store: Store) -> None:
         self.job, self.store, self.scratch = job, store, job.scratch
-        self.path, self._folder = f"{runs.STAGES}/{name}", f"{runs.SCRATCH}/{name}"
+        self.path, self._folder = f"{STAGES}/{name}", f"{job.scratch_folder}/{name}"
         self._count = 0
         #: Whether any task's result came from an earlier attempt.
         self.resumed = False
 
     def next_path(self) -> str:
+        self.job.check_claim()
         self._count += 1
         return f"{self._folder}/{self._count}"
 
@@ -128,7 +129,12 @@ class Stage:
             ]
             total = len(results.numbers)
             with self.job.meter.step(title, total - sum(map(len, left)), total) as advance:
-                self.job.runner.run(tasks, memory, self.job.budget, lambda i: advance(len(left[i])))
+
+                def done(task: int) -> None:
+                    self.job.check_claim()
+                    advance(len(left[task]))
+
+                self.job.runner.run(tasks, memory, self.job.budget, done)
         return results
 
     def map(
@@ -157,4 +163,5 @@ class Stage:
         return result
 
     def discard_scratch(self) -> None:
+        self.job.check_claim()
         self.scratch.remove(self._folder)

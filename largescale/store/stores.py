@@ -4,18 +4,17 @@ A store holds three kinds of thing. A *column* has a value for each input row, i
 each. A *record* is a stage's result. A *piece* is scratch: a list of values that can be read one by one.
 """
 
-import shutil
 import struct
-import tempfile
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from largescale.blocks import Array, stack
 from largescale.errors import InputError
+from largescale.io import leftovers
 from largescale.io.rows import Rows
 from largescale.store import records, zarr_layout
 from largescale.store.files import Files
@@ -93,6 +92,10 @@ class Store(ABC):
     @abstractmethod
     def remove(self, path: str) -> None: ...
 
+    def discard(self, path: str) -> None:
+        """Remove what nobody will read, without minding a failure."""
+        self.remove(path)
+
     def save(self, path: str, value: Any) -> None:
         """Write a stage's record, which marks the stage complete."""
         self.put(f"{path}/record", [value])
@@ -140,9 +143,9 @@ class FileStore(Store):
     @classmethod
     def in_temporary_folder(cls) -> "FileStore":
         """A store that is deleted when the last result that needs it is."""
-        store = cls(Files(tempfile.mkdtemp(prefix="largescale-")))
+        store = cls(Files(leftovers.temporary_folder()))
         store.temporary = True
-        weakref.finalize(store, shutil.rmtree, store.files.root, ignore_errors=True)
+        leftovers.when_unused(store, partial(leftovers.delete, store.files.root))
         return store
 
     def column(self, path: str, shape: Sequence[int], dtype: Any, chunk_rows: int) -> Column:
@@ -202,8 +205,12 @@ class FileStore(Store):
     def remove(self, path: str) -> None:
         self.files.remove(path)
 
+    def discard(self, path: str) -> None:
+        self.files.discard(path)
+
     def save(self, path: str, value: Any) -> None:
         data = np.frombuffer(b"".join(records.encode([0, value])), np.uint8)
+        self.files.drop_partial_files(path)
         zarr_layout.write_group(self.files, path.rpartition("/")[0])
         zarr_layout.write_group(self.files, path)
         self.column(f"{path}/record", data.shape, data.dtype, len(data)).write(0, data)

@@ -13,14 +13,16 @@ from largescale.blocks import Array
 from largescale.store.files import Files
 
 
-def write_group(files: Files, path: str, attributes: dict[str, Any] | None = None) -> None:
-    _write_metadata(files, path, node_type="group", attributes=attributes or {})
+def group_metadata(attributes: dict[str, Any]) -> bytes:
+    return _metadata(node_type="group", attributes=attributes)
+
+
+def write_group(files: Files, path: str) -> None:
+    files.write(f"{path}/zarr.json", [group_metadata({})])
 
 
 def write_array(files: Files, path: str, shape: tuple[int, ...], dtype: str, chunk_rows: int) -> None:
-    _write_metadata(
-        files,
-        path,
+    metadata = _metadata(
         node_type="array",
         shape=shape,
         data_type=dtype,
@@ -29,10 +31,11 @@ def write_array(files: Files, path: str, shape: tuple[int, ...], dtype: str, chu
         fill_value={"f": "NaN", "i": -1, "u": 0}[np.dtype(dtype).kind],
         codecs=[{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}],
     )
+    files.write(f"{path}/zarr.json", [metadata])
 
 
-def _write_metadata(files: Files, path: str, **metadata: Any) -> None:
-    files.write(f"{path}/zarr.json".lstrip("/"), [json.dumps({"zarr_format": 3, **metadata}).encode()])
+def _metadata(**fields: Any) -> bytes:
+    return json.dumps({"zarr_format": 3, **fields}).encode()
 
 
 def chunk_path(path: str, number: int, ndim: int) -> str:

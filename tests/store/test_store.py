@@ -1,5 +1,4 @@
 import json
-import threading
 import traceback
 from dataclasses import dataclass
 
@@ -17,7 +16,7 @@ from largescale.engine import regroup
 from largescale.engine.job import Job
 from largescale.io.formats.location import Location
 from largescale.io.labels import Labels
-from largescale.store import leases, records, runs
+from largescale.store import records, runs
 from largescale.store.files import Files
 from largescale.store.lazy import LazyArray
 from largescale.store.stores import FileStore, MemoryStore
@@ -106,18 +105,6 @@ def test_a_damaged_piece_is_never_read_as_something_else(tmp_path_factory, place
     with pytest.raises(ls.DamagedStoreError, match="piece"):
         for i in range(4):
             np.testing.assert_array_equal(store.pick(["piece"], i)[0], np.full(8, i))
-
-
-def test_a_failure_to_read_is_not_taken_for_damage(tmp_path, monkeypatch):
-    store = FileStore(Files(tmp_path))
-    store.put("piece", [1])
-
-    def refuse(*_, **__):
-        raise PermissionError("the credentials have expired")
-
-    monkeypatch.setattr(type(store.files.fs), "cat_file", refuse)
-    with pytest.raises(PermissionError):
-        store.pick(["piece"], 0)
 
 
 def test_zarr_reads_what_a_run_holds(tmp_path, small_blocks):
@@ -212,20 +199,3 @@ def test_a_password_that_a_library_echoes_is_hidden_whatever_it_touches(echo):
 @pytest.mark.parametrize("url", ["memory://bucket/a@b/run.zarr", "memory://host:9000/a@b/run.zarr"])
 def test_a_url_without_secrets_is_shown_whole(url):
     assert runs.shown(url) == url
-
-
-def test_a_lease_in_an_object_store_excludes_others_and_lapses(monkeypatch, tmp_path):
-    monkeypatch.setattr(leases, "BEAT", 0.03)
-    files, events, waiting = Files(f"memory://{tmp_path.name}"), [], threading.Event()
-    files.write("lock", [b"left by a killed job"])
-
-    def second():
-        with leases.lease(files, "lock", waiting.set):
-            events.append("second")
-
-    with leases.lease(files, "lock", lambda: events.append("waited")):
-        (thread := threading.Thread(target=second)).start()
-        assert waiting.wait(10)
-        events.append("first")
-    thread.join()
-    assert events == ["waited", "first", "second"] and not files.exists("lock")

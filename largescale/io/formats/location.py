@@ -23,7 +23,7 @@ SECRETS = re.compile(
     re.VERBOSE,
 )
 COMPRESSIONS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-EXTRAS = {"h5py": "hdf5", "s3fs": "s3"}
+EXTRAS = {"deltalake": "delta", "h5py": "hdf5", "s3fs": "s3"}
 #: What fsspec's file systems call a file's version, checksum or time of change.
 CHANGE_MARKS = (
     *("ETag", "etag", "Content-MD5", "Digest", "sha", "blob_id"),
@@ -136,7 +136,7 @@ class Location:
         passing = failures.may_pass(error)
         if passing or failures.is_lasting(error):
             failure = StorageError(" ".join(message.split()))
-            failure.passing = passing
+            failure.passing, failure.errno = passing, getattr(error, "errno", None)
             return failure
         unreachable = any(isinstance(c, FileNotFoundError | PermissionError) for c in failures.causes(error))
         return UnreachableError(message) if unreachable else InputError(message)
