@@ -73,6 +73,8 @@ class Labelling:
     #: How many rows each class got.
     sizes: Array
     n_unreached: int = 0
+    #: The chance that no labelled row is like each row, where the model knows it.
+    novelty: Column | None = None
 
     @classmethod
     def start(cls, stage: Stage, data: Dataset, n_classes: int) -> "Labelling":

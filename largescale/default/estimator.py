@@ -10,13 +10,14 @@ from largescale.base.classifier import Classifier
 from largescale.base.fitted import Fitted, Training
 from largescale.base.model import POSITIVE_INT, Model
 from largescale.blocks import Array, Block
-from largescale.default.two_levels import EmbeddedPredictor, TwoLevels, embed
+from largescale.default.two_levels import EmbeddedPredictor, TwoLevels
 from largescale.engine.dataset import Dataset
 from largescale.engine.job import Job
 from largescale.engine.plan import Needs
 from largescale.engine.running import seed_of
 from largescale.engine.stage import Stage
 from largescale.errors import InputError
+from largescale.graph.embedded import embed
 from largescale.graph.knn_graph import Graph, given_lists
 from largescale.graph.propagation import N_NEIGHBORS
 from largescale.io.labels import Labels

@@ -84,7 +84,7 @@ class AnchorPredictor:
             own, voters = points[part], indices[part]
             together = np.concatenate([own, self.index.rows.take(voters.ravel(), axis=0)])
             weights[part] *= rebuilding_weights(
-                together, len(own) + np.arange(voters.size).reshape(voters.shape)
+                together, np.arange(len(own)), len(own) + np.arange(voters.size).reshape(voters.shape)
             )
         weights /= weights.sum(axis=1, keepdims=True)
         vote = dense(list_matrix(indices, weights, len(self.index.rows)) @ self._votes)

@@ -8,11 +8,11 @@ from scipy import sparse
 from largescale.blocks import Array
 from largescale.default.assessment import assign_folds, relative_error
 from largescale.default.blend import combine
-from largescale.default.embedding import SEARCH_WIDTH
 from largescale.default.experts import EXPERTS, consult, log_scores, weigh_experts
 from largescale.default.given import Given
 from largescale.default.ridge import ridge_scores
 from largescale.default.shares import denoise_shares, refine_shares, softmax
+from largescale.graph.embedding import SEARCH_WIDTH
 from largescale.graph.propagation import NormalisedGraph, search
 from largescale.graph.weights import edge_weights
 from largescale.linalg.threads import parallel_map

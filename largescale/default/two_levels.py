@@ -8,30 +8,27 @@ from scipy import sparse
 
 from largescale.base.labelling import Labelling, Top, kept_classes, labelling_needs
 from largescale.blocks import Array, Block, dense
-from largescale.default.embedding import MOST_COLUMNS, WIDTH, Embedding, fit_embedding
 from largescale.default.fit import AnchorFit, fit_anchors
 from largescale.default.predictor import AnchorPredictor
 from largescale.default.ridge import LANDMARKS
-from largescale.engine.dataset import Dataset, Survey, joined
-from largescale.engine.job import Job
+from largescale.engine.dataset import Dataset, joined
 from largescale.engine.plan import Needs
 from largescale.engine.regroup import Regroup
 from largescale.engine.stage import Ref, Results, Stage
 from largescale.graph.components import Components, find_components
 from largescale.graph.edges import ListEdges
+from largescale.graph.embedded import Embedded, _half_precision, embedding_bytes
+from largescale.graph.embedding import WIDTH, Embedding
 from largescale.graph.propagation import N_NEIGHBORS
 from largescale.graph.tiles import Tile, Tiles, cut_into_tiles, cutting_bytes, in_row_order, tile_rows
 from largescale.graph.weights import heat_weights
 from largescale.io.labels import Labels
-from largescale.io.rows import Rows
 from largescale.linalg.projection import searchable
-from largescale.linalg.threads import map_rows
 from largescale.neighbours.lists import list_matrix
 from largescale.neighbours.metrics import Metric
 from largescale.neighbours.search import RECALL_ALONE, NeighbourLists, Search
 from largescale.store.stores import Column
 
-SAMPLE_ROWS = 16384
 MOST_ANCHOR_SCORES = 10_000_000
 SWEEPS = 2
 #: Planning bounds on the embedding, which is fitted only once the job has begun.
@@ -48,62 +45,6 @@ class EmbeddedPredictor:
         return self.anchors.probabilities(
             self.embedding.transform(rows).astype(np.float16).astype(np.float32)
         )
-
-
-class LeadingColumns(Rows):
-    def __init__(self, column: Column, width: int) -> None:
-        self.column_, self.shape = column, (column.shape[0], width)
-        self.dtype, self.chunk_rows = column.dtype, column.chunk_rows
-
-    def read(self, start: int, stop: int) -> Block:
-        return self.column_.read(start, stop)[:, : self.shape[1]]
-
-
-@dataclass(frozen=True)
-class Embedded:
-    embedding: Embedding
-    features: Column
-
-    def dataset(self, width: int | None = None) -> Dataset:
-        return _half_precision(
-            LeadingColumns(self.features, width or self.features.shape[1]), self.features.path
-        )
-
-
-def _half_precision(rows: Rows, name: str) -> Dataset:
-    return Dataset(rows, Survey(f"{name}:{rows.shape[1]}", "float16", np.zeros(0), 1.0))
-
-
-def _sample_rows(data: Dataset) -> int:
-    return int(np.clip((1 << 24) // data.width, 2048, SAMPLE_ROWS))
-
-
-def _embedding_bytes(data: Dataset) -> float:
-    axes = 40 * MOST_WIDTH * min(data.shape[1], MOST_COLUMNS)
-    return min(_sample_rows(data), data.shape[0]) * (2 * data.row_bytes + 12 * data.width) + axes
-
-
-def embed(job: Job, data: Dataset, metric: str, seed: int) -> Embedded:
-    def build(stage: Stage) -> Embedded:
-        taken = data.take(stage, "Sampling rows", data.sample(_sample_rows(data), seed))
-        fitted = stage.call(
-            "Choosing the scaling", _fit_embedding, taken, metric, seed, memory=_embedding_bytes(data)
-        )
-        embedding = fitted.get()
-        features = data.column(stage, "features", np.float16, embedding.width)
-        data.map(stage, "Embedding rows", _embed, fitted, features, per_row=6 * embedding.width, extra=3e7)
-        return Embedded(embedding, features)
-
-    return job.stage("embedding", (data.known.fingerprint, metric, seed), build)
-
-
-def _fit_embedding(taken: Results, metric: str, seed: int) -> Embedding:
-    sample = joined(taken)
-    return fit_embedding(sample[np.random.default_rng(seed).permutation(sample.shape[0])], metric, seed)
-
-
-def _embed(start: int, block: Block, embedding: Embedding, features: Column) -> None:
-    features.write(start, map_rows(lambda part: embedding.transform(part).astype(np.float16), block, 2048))
 
 
 @dataclass(frozen=True)
@@ -139,7 +80,7 @@ class TwoLevels:
             tile_rows(m, patch_rows) * (24 + 6 * scores) + min(m, patch_rows) * 20 * N_NEIGHBORS,
         )
         own = Needs(
-            task=max(_embedding_bytes(data), data.pass_bytes(6 * MOST_WIDTH) + 3e7, anchors, tiles),
+            task=max(embedding_bytes(data), data.pass_bytes(6 * MOST_WIDTH) + 3e7, anchors, tiles),
             driver=anchors / 4,
             stored=m * (features.row_bytes + 8 * N_NEIGHBORS),
         )

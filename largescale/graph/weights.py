@@ -10,55 +10,67 @@ from largescale.linalg.jit import kernel
 from largescale.linalg.nnls import reconstruction_weights
 from largescale.neighbours.lists import Neighbours, list_matrix
 
+#: A row's furthest neighbour weighs e⁻⁴ of what a copy of the row would.
+LOCAL_DECAY = 4.0
+#: What an edge keeps when it does not help to rebuild its row, so that the graph stays connected.
+REBUILDING_FLOOR = 0.02
 
-def heat_weights(distances: Array) -> Array:
-    """Weights that fall with distance, on the scale of each row's own list. Unfilled slots get zero."""
+
+def heat_weights(distances: Array, decay: float = LOCAL_DECAY) -> Array:
+    """Heat weights on the scale of each row's own furthest neighbour. Unfilled slots get zero."""
     filled = np.isfinite(distances)
     lengths = np.where(filled, distances, 0)
-    reach = lengths.max(axis=1, keepdims=True, initial=0)
-    return (np.exp(-4 * (lengths / np.where(reach > 0, reach, 1)) ** 2) * filled).astype(np.float32)
+    furthest = lengths.max(axis=1, keepdims=True, initial=0)
+    return Heat(1 / decay)(lengths / np.where(furthest > 0, furthest, 1), np.float32) * filled
 
 
-def rebuilding_weights(points: Array, indices: Array) -> Array:
-    """How much each listed point helps to rebuild its row, for the first len(indices) points. Never zero."""
+def rebuilding_weights(points: Array, rows: Array, targets: Array, floor: float = REBUILDING_FLOOR) -> Array:
+    """floor + argmin ‖x − Σ sⱼxⱼ‖² over s ≥ 0: how much each of its `targets` helps to rebuild each row."""
+    # The neighbours of narrow rows are nearly dependent.
     points = points if points.shape[1] >= 48 else points.astype(np.float64)
-    weights = reconstruction_weights(points, np.arange(len(indices)), indices)[0]
-    return 0.02 + np.minimum(weights, 1)
+    return floor + np.minimum(reconstruction_weights(points, rows, targets)[0], 1)
 
 
 @kernel
-def _overlaps(indices: Array, out: Array) -> None:
-    """out[i, s] = how many rows in the list of i's neighbour s are i or in i's list."""
-    n, k = indices.shape
-    listed_by = np.full(n, -1, np.int32)
-    for row in range(n):
-        listed_by[row] = row
-        for slot in range(k):
-            if indices[row, slot] >= 0:
-                listed_by[indices[row, slot]] = row
-        for slot in range(k):
+def _overlaps(ids: Array, lists: Array, rows: Array, targets: Array, out: Array) -> None:
+    """out[i, s] = how many in the list of row i's target s are that row or in its list, counted by hash."""
+    mask = (1 << 14) - 1
+    listed_by = np.full(mask + 1, -1, np.int32)
+    for i in range(len(rows)):
+        listed_by[ids[rows[i]] & mask] = i
+        for other in lists[rows[i]]:
+            listed_by[other & mask] = i
+        for slot in range(targets.shape[1]):
             count = 0
-            for other in range(k):
-                second = indices[indices[row, slot], other]
-                count += second >= 0 and listed_by[second] == row
-            out[row, slot] = count
+            for other in lists[targets[i, slot]]:
+                count += listed_by[other & mask] == i
+            out[i, slot] = count
 
 
-def edge_weights(lists: Neighbours, points: Array | None = None) -> sparse.csr_array:
-    """Symmetric weights with a mean degree of 1.
+def list_weights(
+    ids: Array, lists: Array, rows: Array, targets: Array, distances: Array, points: Array | None
+) -> Array:
+    """The weights of the edges from `rows` to their `targets`, both positions in the other arrays.
 
     An edge is strong when it is short, joins rows with the same neighbours and, where the `points` are at
     hand, helps to rebuild its row. Edges between classes tend to fail the last two tests.
     """
-    indices, n = np.require(lists.indices, np.int32, ["C", "W"]), len(lists.indices)
-    weights = np.empty(indices.shape, np.float32)
-    _overlaps(indices, weights)
+    weights = np.empty(targets.shape, np.float32)
+    _overlaps(*(np.require(a, np.int32, ["C", "W"]) for a in (ids, lists, rows, targets)), weights)
     weights += 1
-    weights *= heat_weights(lists.distances)
+    weights *= heat_weights(distances)
     if points is not None:
-        weights *= rebuilding_weights(points, indices)
+        weights *= rebuilding_weights(points, rows, targets)
+    return weights
+
+
+def edge_weights(lists: Neighbours, points: Array | None = None) -> sparse.csr_array:
+    """The symmetric `list_weights` of lists in memory, with a mean degree of 1."""
+    n = len(lists.indices)
+    rows = np.arange(n)
+    weights = list_weights(rows, lists.indices, rows, *lists, points)
     weights *= n / 2 / (weights.sum() or 1)
-    edges = list_matrix(indices, weights, n)
+    edges = list_matrix(lists.indices, weights, n)
     return edges + edges.T
 
 
@@ -76,7 +88,7 @@ class Heat:
         """Twice as wide as the `typical` distance to a neighbour."""
         return cls(2 * typical**power, power, 30.0)
 
-    def __call__(self, distances: Array) -> Array:
+    def __call__(self, distances: Array, dtype: type = np.float64) -> Array:
         with np.errstate(over="ignore", under="ignore"):
-            exponents = np.maximum(distances, 0, dtype=np.float64) ** self.power / self.width
+            exponents = np.maximum(distances, 0, dtype=dtype) ** self.power / self.width
             return np.exp(-np.minimum(exponents, self.ceiling))

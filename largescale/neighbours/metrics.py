@@ -11,6 +11,7 @@ from largescale.errors import InputError
 from largescale.linalg.projection import searchable
 from largescale.linalg.scaling import power_of_two_scaling
 from largescale.linalg.threads import map_rows, parallel_map
+from largescale.neighbours.copies import distinct_rows
 from largescale.neighbours.leaves import EXACT_ROWS, LeafIndex
 from largescale.neighbours.lists import Neighbours, ranked, sparse_search
 
@@ -121,6 +122,23 @@ class Metric:
         else:
             found = LeafIndex.build(points, k, seed, recall, guests).self_query(k, guests)
         return self._from_euclidean(found)
+
+    def search_distinct(
+        self, rows: Array, k: int, engine: str, seed: int, recall: float, guests: Array
+    ) -> Neighbours:
+        """The same among the distinct rows. A copy lists the first of its kind, then its neighbours."""
+        firsts, kinds = distinct_rows(rows)
+        if not k < len(firsts) < len(rows):
+            return self.search(rows, k, engine, seed, recall, guests)
+        found = self.search(rows[firsts], k, engine, seed, recall, guests[firsts])
+        indices, distances = (
+            np.where(found.indices < 0, -1, firsts[found.indices])[kinds],
+            found.distances[kinds],
+        )
+        copies = np.flatnonzero(firsts[kinds] != np.arange(len(rows)))
+        indices[copies, 1:], distances[copies, 1:] = indices[copies, :-1], distances[copies, :-1]
+        indices[copies, 0], distances[copies, 0] = firsts[kinds[copies]], 0
+        return Neighbours(indices.astype(np.int32), distances)
 
     def _descend(self, rows: Block, k: int, seed: int) -> Neighbours:
         from largescale.neighbours.nn_descent import descend

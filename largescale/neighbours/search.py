@@ -33,6 +33,9 @@ class Search:
     patch_rows: int | None = None
     seed: int = 0
     recall: float | None = None
+    #: Whether the copies of a dense row count once, so that a crowd of them fills no list. A copy then lists
+    #: the first of its kind, and that one's neighbours.
+    distinct: bool = False
 
     def misses(self, n_patches: int) -> float:
         """The share of true neighbours that may be missed."""
@@ -149,13 +152,19 @@ def _build(stage: Stage, data: Dataset, search: Search) -> NeighbourLists:
         stage.map("Merging lists", _merge, data.n_blocks, *arguments, memory=search.block_bytes(data))
     )
     medians = [median for median, _ in merged if median > 0]
-    # Counted by distance, so that any of several equally near rows will do.
-    furthest = truth.distances[:, -1:]
-    recall = (np.concatenate([found for _, found in merged]) <= furthest + 1e-4 * np.abs(furthest)).mean()
+    recall = _recall(np.concatenate([found for _, found in merged]), truth.distances, search.distinct)
     typical = float(np.median(medians)) if medians else 1.0
-    return NeighbourLists(
-        indices, distances, home, n_patches, patch_rows, search.metric, float(recall), typical
+    return NeighbourLists(indices, distances, home, n_patches, patch_rows, search.metric, recall, typical)
+
+
+def _recall(found: Array, true: Array, distinct: bool) -> float:
+    """Counted by distance, so that any of several equally near rows will do."""
+    furthest = true[:, -1:]
+    hits = (found <= furthest + 1e-4 * np.abs(furthest)).sum(axis=1)
+    wanted = (
+        (np.diff(true, axis=1, prepend=0) > 0).sum(axis=1) if distinct else np.full(len(true), true.shape[1])
     )
+    return float(np.minimum(hits, wanted).sum() / wanted.sum()) if wanted.any() else 1.0
 
 
 def _true_neighbours(stage: Stage, data: Dataset, search: Search, trial: Array) -> Neighbours:
@@ -216,10 +225,9 @@ def _search(patch: int, rows: Regroup, lists: Regroup, search: Search, block_row
     ids, homes, points = rows.receive(patch)
     # Patches that overlap find some of what each other misses, which pays for the pairs that share none.
     k, recall = search.n_neighbors, 1 - search.misses(rows.n_keys) * (1 if rows.n_keys == 1 else 0.8)
+    find = search.metric.search_distinct if search.distinct else search.metric.search
     found = (
-        search.metric.search(points, k, search.engine, search.seed + patch, recall, homes != patch)
-        if len(ids) > k
-        else None
+        find(points, k, search.engine, search.seed + patch, recall, homes != patch) if len(ids) > k else None
     )
     del points
     indices, distances = found or Neighbours.empty(len(ids), k)

@@ -97,3 +97,15 @@ class Pool:
         # Islands of a few rows can be many, and must not use up the whole budget.
         count = min(n, max(np.count_nonzero(10 * n * sizes >= len(self.rows)), -(-n // 4)))
         return [lost[order[groups[order] == group]] for group in np.argsort(-sizes, kind="stable")[:count]]
+
+
+def choose_rows_of(source: Run | NeighbourLists, n: int, seed: int, skip: Array) -> tuple[Array, Array]:
+    """Up to `n` rows to label, best first and none of `skip`; and why each is asked for."""
+    wanted = n + len(skip)
+    pool = (
+        Pool.of_run(source, wanted, seed) if isinstance(source, Run) else Pool.of_graph(source, wanted, seed)
+    )
+    rows = pool.choose(wanted, seed)
+    rows = rows[~np.isin(rows, skip)][:n]
+    lost = pool.unreached[np.searchsorted(pool.rows, rows)]
+    return rows, np.where(lost, "unlike any labelled row", "close call")

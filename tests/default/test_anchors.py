@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 from sklearn import datasets
 
-from largescale.default.embedding import fit_embedding
+from largescale.graph.embedding import fit_embedding
 from largescale.default.fit import fit_anchors
 from largescale.graph.propagation import N_NEIGHBORS
 from largescale.linalg.threads import using_threads

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 from largescale.default.assessment import accuracy_interval
 from largescale.default.blend import fit_blend
-from largescale.default.embedding import fit_embedding
+from largescale.graph.embedding import fit_embedding
 from largescale.default.gaussians import ClassMoments, linear_scores
 from largescale.default.given import Given
 from largescale.default.ridge import LINEAR_PENALTY, linear_ridge_scores
