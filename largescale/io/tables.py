@@ -2,6 +2,7 @@
 
 import fnmatch
 import json
+import math
 import os
 import tempfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -92,8 +93,13 @@ def check_destination(
             raise InputError(f"{target} is a file, not a table that largescale wrote. Choose another path.")
 
 
-def write_table(path: Path, batches: Iterable[Mapping[str, Array]], n_rows: int) -> None:
-    """Write `n_rows` rows, given as batches of named columns, in the format of the path's extension."""
+def write_table(
+    path: Path, batches: Iterable[Mapping[str, Array]], n_rows: int, room: float = math.inf
+) -> None:
+    """Write `n_rows` rows, given as batches of named columns, in the format of the path's extension.
+
+    `room` is the memory that the format may take beside a few pieces of the table.
+    """
     check_destination(path)
     from largescale.io.formats import writers  # Loads pyarrow.
 
@@ -107,7 +113,7 @@ def write_table(path: Path, batches: Iterable[Mapping[str, Array]], n_rows: int)
         return
     with whole_file(path) as file:
         if target.suffix == ".parquet":
-            writers.write_parquet(file, pieces)
+            writers.write_parquet(file, pieces, n_rows, room)
         elif target.suffix == ".xlsx":
             from largescale.io.formats.xlsx_writer import write_xlsx
 

@@ -1,13 +1,18 @@
 """Results that stay in their store until they are read."""
 
+import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from largescale.blocks import Array, slices
+from largescale.store.pickling import pickled
 from largescale.store.stores import Column
 
+#: Converted rows can be far larger than stored ones: a class's long name, or every class's probability.
+PART_BYTES = 1 << 24
 #: numpy's methods that are offered for convenience. Each reads the whole array.
 WHOLE_ARRAY_METHODS = (
     "all",
@@ -29,19 +34,30 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __init__(self, *columns: Column, convert: Callable[..., Array] = np.array) -> None:
         self._columns, self._convert = columns, convert
-        empty = self._read(0, 0)
+        empty = convert(*(column.read(0, 0) for column in columns))
         self.shape, self.dtype, self.ndim = (columns[0].shape[0], *empty.shape[1:]), empty.dtype, empty.ndim
         self.chunks = (columns[0].chunk_rows, *self.shape[1:])
 
-    def _read(self, start: int, stop: int) -> Array:
-        return self._convert(*(column.read(start, stop) for column in self._columns))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(LazyArray, convert=self._convert), tuple(pickled(self._columns))
 
     def __len__(self) -> int:
         return self.shape[0]
 
+    def _parts(self) -> Iterator[Array]:
+        """All the rows in order, a few megabytes at a time."""
+        for number in range(self._columns[0].n_chunks):
+            stored = [column[number] for column in self._columns]
+            for part in slices(len(stored[0]), self._part_rows):
+                yield self._convert(*(values[part] for values in stored))
+
+    @property
+    def _part_rows(self) -> int:
+        return max(PART_BYTES // max(self.dtype.itemsize * math.prod(self.shape[1:]), 1), 1)
+
     def __iter__(self) -> Iterator[Any]:
-        for part in slices(len(self), self.chunks[0]):
-            yield from self[part]
+        for part in self._parts():
+            yield from part
 
     def __getitem__(self, index: Any) -> Any:
         first, *rest = (index or (...,)) if isinstance(index, tuple) else (index,)
@@ -69,9 +85,10 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
         return out
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        out = np.empty(self.shape, dtype or self.dtype)
-        for part in slices(len(self), self.chunks[0]):
-            out[part] = self._read(part.start, part.stop)
+        out, start = np.empty(self.shape, dtype or self.dtype), 0
+        for part in self._parts():
+            out[start : start + len(part)] = part
+            start += len(part)
         return out
 
     def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> Any:

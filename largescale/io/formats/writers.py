@@ -6,6 +6,7 @@ import itertools
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from largescale.blocks import Array, slices
+from largescale.errors import ResourceError
 from largescale.io.formats.formulas import FORMULA, NEGATIVE_NUMBER, guarded
 from largescale.io.formats.matrix import batch_rows
 
@@ -23,15 +25,38 @@ LEAST_PIECE_ROWS = 4096
 PIECE_BYTES = 1 << 24
 #: The rows in a zarr chunk of text, whose length is not known in advance.
 TEXT_CHUNK_ROWS = 1 << 14
+#: What Parquet's writer holds, until the end, for each column of each row group.
+FOOTER_BYTES = 2000
 
 
 def as_arrow(values: Any) -> Any:
+    """A column of numbers, truth values, times or text. Whatever else a user's column holds becomes text."""
     if isinstance(values, pa.Array):
         return values
     values = np.asarray(values)
     if values.dtype.kind in "UT":  # Arrow takes Python strings faster than it transcodes numpy's.
         return pa.array(values.tolist(), pa.string())
-    return pa.array(values.astype(np.float32) if values.dtype == np.float16 else values, from_pandas=True)
+    with suppress(pa.ArrowException, OverflowError):
+        array = pa.array(
+            values.astype(np.float32) if values.dtype == np.float16 else values, from_pandas=True
+        )
+        if (
+            array.type in (pa.null(), pa.bool_(), pa.string())
+            or _is_number(array.type)
+            or _is_time(array.type)
+        ):
+            return array
+    return pa.array(
+        [None if value is None or value is np.nan else str(value) for value in values], pa.string()
+    )
+
+
+def _is_number(kind: Any) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def _is_time(kind: Any) -> bool:
+    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
 
 
 def pieces(batches: Iterable[Mapping[str, Array]], n_rows: int) -> Iterator[Any]:
@@ -96,18 +121,23 @@ def write_delimited(file: BinaryIO, tables: Iterator[Any], separator: str) -> No
         write_csv(pa.table(list(columns), table.column_names), file, options)
 
 
-def write_parquet(file: BinaryIO, tables: Iterator[Any]) -> None:
+def write_parquet(file: BinaryIO, tables: Iterator[Any], n_rows: int, room: float) -> None:
     from pyarrow.parquet import ParquetWriter
 
     first = next(tables)
+    if FOOTER_BYTES * first.num_columns * (n_rows // max(len(first), 1)) > room:
+        raise ResourceError(
+            f"The index of a Parquet file of {n_rows:,} rows and {first.num_columns:,} columns would pass the "
+            "memory limit. Write .zarr or .csv, or raise memory_limit (--memory)."
+        )
     with ParquetWriter(file, first.schema, write_page_checksum=True) as writer:
         for table in itertools.chain([first], tables):
             writer.write_table(table)
 
 
 def _filled(column: Any) -> Array:
-    """Arrays have no empty cells: those become "", NaN or -1."""
-    if column.null_count and not pa.types.is_floating(column.type):
+    """Arrays have no empty cells: those become "", NaN, NaT or -1."""
+    if column.null_count and not (pa.types.is_floating(column.type) or _is_time(column.type)):
         column = column.fill_null("") if column.type == pa.string() else column.cast(pa.int64()).fill_null(-1)
     return column.to_numpy()
 
@@ -146,19 +176,28 @@ def write_zarr(folder: str, tables: Iterator[Any], n_rows: int, marker: str) -> 
     first = next(tables)
     paths = {name: _array_name(name) for name in first.column_names}
     group = zarr.create_group(folder, zarr_format=3, attributes={marker: paths})
-    arrays = [
-        group.create_array(
+    arrays: dict[str, Any] = {}
+
+    def create(path: str, dtype: Any) -> None:
+        rows = max(min(len(first), TEXT_CHUNK_ROWS if dtype.kind == "O" else PIECE_CELLS), 1)
+        arrays[path] = group.create_array(
             path,
             shape=(int(n_rows),),
-            chunks=(min(max(1, len(first)), TEXT_CHUNK_ROWS if column.type == pa.string() else PIECE_CELLS),),
-            dtype=str if column.type == pa.string() else _filled(column).dtype,
+            chunks=(rows,),
+            dtype=str if dtype.kind == "O" else dtype,
             compressors=[ZstdCodec(level=1), Crc32cCodec()],
             config={"write_empty_chunks": True},
+            overwrite=True,
         )
-        for path, column in zip(paths.values(), first.columns, strict=True)
-    ]
+
     start = 0
     for table in itertools.chain([first], tables):
-        for array, column in zip(arrays, table.columns, strict=True):
-            array[start : start + len(table)] = _filled(column)
+        for path, values in zip(paths.values(), map(_filled, table.columns), strict=True):
+            if path not in arrays:
+                create(path, values.dtype)
+            elif arrays[path].dtype.kind in "bu" and values.dtype.kind == "i":  # Its first gap needs a -1.
+                written = arrays[path][:start]
+                create(path, values.dtype)
+                arrays[path][:start] = written
+            arrays[path][start : start + len(table)] = values
         start += len(table)
