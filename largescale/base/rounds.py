@@ -11,7 +11,7 @@ from largescale.blocks import Array, sample_rows
 from largescale.engine.ids import StoredIds
 from largescale.errors import LargescaleError
 from largescale.io.formats.columns import values_at
-from largescale.store import runs
+from largescale.store import records, runs
 from largescale.store.lazy import LazyArray
 
 #: Past this many rows the changed share is that of a sample, whose standard error is under 0.2 points.
@@ -41,7 +41,7 @@ def rounds_of(fitted: Fitted | None) -> list[Round]:
 
 def _moved(rows: Array, old: StoredIds, new: StoredIds) -> Array:
     """Where some ascending rows are now, by their ids. -1 for those that are gone."""
-    if old.batches == new.batches:
+    if records.fingerprint(old) == records.fingerprint(new):
         return rows
     wanted = [str(value) for batch in values_at(old(), rows) for value in batch.tolist()]
     places, seen = dict.fromkeys(wanted, -1), 0

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from largescale.base import rounds
 from largescale.cli.common import Common, common_options, data_options, probabilities_option
 from largescale.cli.settings import DEFAULT_MODEL, MODELS, configured, setting_options
 from largescale.cli.summary import summarise
@@ -31,7 +32,9 @@ def fit_into(
     with runs.destination(
         run, "run", partial(watcher().note, "Waiting for another job that is using the run.")
     ) as held:
-        held.publish(model.fit(X, y)._saved(with_training=True))
+        previous = rounds.current_fit(run)
+        model._adopt(rounds.after(previous, model.fit(X, y)._fitted), model._lazy)
+        held.publish(model._saved(with_training=True))
         if predictions is not None:
             model.write_labels(predictions, probabilities=probabilities)
 

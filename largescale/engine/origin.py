@@ -68,11 +68,6 @@ def _stamp(location: Location) -> str:
         return records.fingerprint([file.stamp() for file in files])
 
 
-def _opened(source: Any, origin: Origin | None) -> Data:
-    with warnings.catch_warnings(action="ignore"):  # The fit has said what it left out.
-        return open_data(source, **(origin.options if origin else {}))
-
-
 def _has_same_features(given: Data, origin: Origin) -> bool | None:
     """None if its features are not as many as the run's, so that they cannot be compared."""
     with running(None, None, 1, False, given) as job:
@@ -112,7 +107,7 @@ def _recorded_columns(origin: Origin | None, ids: StoredIds | None) -> Columns:
         if origin.address is not None:
             source = origin.address
             untouched = _stamp(Location.of(source)) == origin.stamp
-        given = _opened(source, origin)
+        given = open_data(source, **origin.options)
     except InputError as error:
         raise InputError(f"{str(error).rstrip('.')}. If the data has moved, name it {NAME_IT}.") from None
     columns = _named_columns(given)
@@ -128,10 +123,10 @@ def _once(values: Any) -> Iterator[Array]:
     yield np.asarray(values)
 
 
-def _plain_columns(table: Any, n_rows: int) -> Columns:
+def _plain_columns(table: Any, names: list[str], n_rows: int) -> Columns:
     """The columns of a table that need not hold any features."""
     if isinstance(table, str | os.PathLike):
-        return open_columns(table, n_rows)[0]
+        return open_columns(table, n_rows, [*names, *",".join(names).split(",")])[0]
     if isinstance(table, Mapping):
         return {str(name): partial(_once, values) for name, values in table.items()}
     if (library := library_of(table)) == "pandas":
@@ -139,14 +134,16 @@ def _plain_columns(table: Any, n_rows: int) -> Columns:
     return reader("arrow").table_columns(table) if library == "pyarrow" else _named_columns(open_data(table))
 
 
-def _given_columns(data: Any, origin: Origin | None, ids: StoredIds | None, n_rows: int) -> Columns:
+def _given_columns(
+    data: Any, names: list[str], origin: Origin | None, ids: StoredIds | None, n_rows: int
+) -> Columns:
     """The columns of the data in its new place, or of another table with a line for each of its rows."""
     columns, same_features = None, None
     with suppress(InputError):  # A table with no features is read below, which also reports a bad path.
-        given = _opened(data, origin)
+        given = open_data(data, **(origin.options if origin else {}))
         columns = _named_columns(given)
         same_features = origin and _has_same_features(given, origin)
-    columns = _plain_columns(data, n_rows) if columns is None else columns
+    columns = _plain_columns(data, names, n_rows) if columns is None else columns
     name = Location.of(data).name if isinstance(data, str | os.PathLike) else "The table given as data"
     if columns and not same_features and (length := sum(map(len, next(iter(columns.values()))()))) != n_rows:
         raise InputError(f"{name} has {length:,} rows, and this result has {n_rows:,}.")
@@ -170,13 +167,17 @@ def shown_columns(
     `data` stands in for the recorded data. A column whose name is `taken`, or could be read as the labels',
     is called data_NAME. The id column is left out, as every table has it already.
     """
-    if not (names := [show] if isinstance(show, str) else list(() if show is None else show)):
+    if not (names := [show] if isinstance(show, str) else list(map(str, () if show is None else show))):
         return {}
-    columns = _recorded_columns(origin, ids) if data is None else _given_columns(data, origin, ids, n_rows)
+    with warnings.catch_warnings(action="ignore"):  # The fit has said what it left out of the features.
+        if data is None:
+            columns = _recorded_columns(origin, ids)
+        else:
+            columns = _given_columns(data, names, origin, ids, n_rows)
     label_column = origin.options.get("label_column") if origin else None
     used = {folded(name) for name in (*taken, label_column, ids and ids.name) if name}
     found = {}
-    for name in map(str, names):
+    for name in names:
         # Commas separate names, unless they are part of one.
         for part in [name] if find(name, columns) else filter(None, map(str.strip, name.split(","))):
             if (column := find(part, columns)) is None:

@@ -1,6 +1,7 @@
 """A fitted classifier with its training rows, read a few rows at a time."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ from largescale.graph.propagation import N_NEIGHBORS
 from largescale.io.labels import Labels
 from largescale.linalg.pca import principal_axes
 from largescale.neighbours.search import NeighbourLists
+from largescale.review.context import RowContext, Show
 from largescale.store.lazy import LazyArray
 from largescale.store.stores import Column
 
@@ -33,6 +35,11 @@ def opened(model: Any) -> Any:
 def nearest_of(lists: Column) -> LazyArray:
     """A column of neighbour lists, cut to the length that the default model uses."""
     return LazyArray(lists, convert=lambda chunk: chunk[:, :N_NEIGHBORS])
+
+
+def rows_outside(given: Array, ranks: Array) -> Array:
+    """The rows at these positions among those that are not in `given`, which ascends."""
+    return ranks + np.searchsorted(given - np.arange(len(given)), ranks, side="right")
 
 
 def _first_column(values: Array) -> Array:
@@ -84,13 +91,14 @@ class Run:
     def confidence(self) -> LazyArray:
         return LazyArray(self.labelling.probabilities, convert=_first_column)
 
+    def context(self, show: Show, data: Any, taken: Collection[str]) -> RowContext:
+        return RowContext.of(self.training.origin, self.training.ids, self.n_rows, show, data, taken)
+
     def some_labelled(self, size: int, seed: int) -> Array:
         return self.labels.rows[sample_rows(len(self.labels.rows), size, seed)]
 
     def some_unlabelled(self, size: int, seed: int) -> Array:
-        given = self.labels.rows
-        ranks = sample_rows(self.n_rows - len(given), size, seed)
-        return ranks + np.searchsorted(given - np.arange(len(given)), ranks, side="right")
+        return rows_outside(self.labels.rows, sample_rows(self.n_rows - len(self.labels.rows), size, seed))
 
     def probabilities(self, rows: Array) -> Array:
         """(len(rows), c) class probabilities."""

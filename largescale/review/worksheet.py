@@ -7,21 +7,15 @@ from typing import Any
 import numpy as np
 
 from largescale.blocks import Array
-from largescale.engine.ids import StoredIds
 from largescale.errors import InputError
-from largescale.io.formats.columns import values_at
 from largescale.io.formats.label_columns import open_columns
 from largescale.io.formats.location import Location
 from largescale.io.labels import is_labelled
-from largescale.io.result_tables import Batch, with_ids
+from largescale.io.result_tables import Batch
 from largescale.io.tables import Path, check_destination, write_table
+from largescale.review.context import lines_of
 
-SUFFIXES = (".csv", ".tsv", ".parquet")
-
-
-def _ids_of(ids: StoredIds, rows: Array) -> Array:
-    ascending, places = np.unique(rows, return_inverse=True)
-    return np.concatenate(list(values_at(ids(), ascending)))[places]
+SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
 
 
 def check_replaceable(path: Path, inputs: Sequence[Any] = ()) -> None:
@@ -45,10 +39,9 @@ def check_replaceable(path: Path, inputs: Sequence[Any] = ()) -> None:
 class Worksheet:
     """As a sequence or an array it is the row numbers, best first. Index it with a name for that column."""
 
-    def __init__(self, columns: Batch, ids: StoredIds | None) -> None:
-        picked = None if ids is None else lambda: iter([_ids_of(ids, columns["row"])])
+    def __init__(self, columns: Batch) -> None:
         #: The table by column, as `pandas.DataFrame` takes it.
-        self.columns = next(with_ids([columns], ids and ids.name, picked if len(columns["row"]) else None))
+        self.columns = columns
         self.rows = columns["row"]
 
     def __len__(self) -> int:
@@ -65,11 +58,10 @@ class Worksheet:
 
     def records(self) -> list[dict[str, Any]]:
         """One dict of plain values for each row."""
-        lines = zip(*(values.tolist() for values in self.columns.values()), strict=True)
-        return [dict(zip(self.columns, line, strict=True)) for line in lines]
+        return lines_of(self.columns)
 
     def write(self, path: Path) -> None:
-        """Save as .csv, .tsv or .parquet. A table that holds labels is never replaced."""
+        """Save as .csv, .tsv, .parquet or .xlsx. A table that holds labels is never replaced."""
         check_replaceable(path)
         write_table(path, [self.columns], len(self))
 

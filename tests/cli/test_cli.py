@@ -94,6 +94,7 @@ def test_a_refit_reuses_the_graph_and_leaves_nothing_stale(extra, files, tmp_pat
     (tmp_path / "more.csv").write_text(f"row,label\n{np.argmin(y)},{truth[np.argmin(y)]}\n")
     result = invoke(f"{FIT}{extra} --labels more.csv --json")
     assert "Finding neighbours" not in result.stderr and json.loads(result.stdout)["n_labelled"] == 13
+    invoke(f"{FIT}{extra} --labels more.csv")
     assert len(list((tmp_path / "run.zarr" / "stages").iterdir())) == stages
 
 

@@ -23,9 +23,11 @@ NAMES = np.array(["<script>alert(1)</script>", "=SUM(A1)", "a-very-long-name" * 
 SECTIONS = [
     "map",
     "accuracy",
+    "rounds",
+    "unreached",
+    "suspects",
     "classes",
     "confidence",
-    "suspects",
     "graph",
     "convergence",
     "choices",
@@ -62,7 +64,7 @@ def test_the_page_states_the_fit(awkward):
     for name in NAMES:
         assert f"{name} {(model.transduction_ == name).sum()} " in text["classes"]
     assert f"255 rows that had no label, {(model.confidence_[45:] >= 0.9).sum()} are" in text["confidence"]
-    assert f"7 <b>7 {NAMES[(TRUTH[7] + 1) % 3]} {NAMES[TRUTH[7]]}" in text["suspects"]
+    assert f"7 · <b>7 {NAMES[(TRUTH[7] + 1) % 3]} {NAMES[TRUTH[7]]}" in text["suspects"]
     assert f"{model.graph_.recall:.1%}" in text["graph"]
     assert all(title in text["costs"] for title in model._fitted.training.costs)
 

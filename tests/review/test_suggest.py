@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from scipy.stats import chisquare
 from sklearn.datasets import make_blobs
 
 import largescale as ls
 from largescale.cli.main import cli
-from largescale.review import pool
+from largescale.review import pool, suggestions
 from largescale.review.cells import cell_lists
 
 pytestmark = pytest.mark.filterwarnings("ignore::largescale.GraphWarning")
@@ -38,7 +39,7 @@ def test_suggestions_are_new_distinct_and_repeatable(name):
     given = labels(range(3))
     model = getattr(ls, name)(n_jobs=1).fit(X, given)
     table = ls.suggest(model, n=12)
-    assert list(table.columns) == ["row", "label", "predicted", "confidence"]
+    assert list(table.columns) == ["row", "label", "predicted", "confidence", "reason"]
     assert len(set(table) - set(given)) == len(table) == 12
     np.testing.assert_array_equal(table["predicted"], model.transduction_[table])
     np.testing.assert_allclose(table["confidence"], model.confidence_[table.rows], atol=1e-4)
@@ -52,7 +53,7 @@ def test_a_bare_graph_gets_a_row_on_every_large_island():
     table = ls.suggest(ls.knn_graph(X, n_jobs=1), n=5)
     assert len(table) == 5
     assert {0, 1, 2, 3} <= set(ISLAND[table.rows])
-    assert str(table).splitlines()[1] == f"{table[0]},,,"
+    assert str(table).splitlines()[1] == f"{table[0]},,,,{table['reason'][0]}"
 
 
 def test_cells_link_the_sampled_rows_that_are_near():
@@ -68,7 +69,7 @@ def test_cells_link_the_sampled_rows_that_are_near():
 def test_asking_for_more_rows_than_are_left():
     y = np.r_[np.arange(27) % 2, -1, -1, -1]
     assert sorted(ls.suggest(ls.LSR().fit(X[:30], y), n=10)) == [27, 28, 29]
-    assert str(ls.suggest(ls.LSR().fit(X[:30], y.clip(0)))) == "row,label,predicted,confidence"
+    assert str(ls.suggest(ls.LSR().fit(X[:30], y.clip(0)))) == "row,label,predicted,confidence,reason"
     with pytest.raises(ls.InputError, match="at least 1"):
         ls.suggest(ls.LSR().fit(X[:30], y), n=0)
 
@@ -109,7 +110,7 @@ def formula_run(tmp_path, monkeypatch):
 def test_a_filled_in_table_goes_back_as_labels_and_is_never_replaced():
     printed = run("suggest run -n 40")
     lines = list(csv.DictReader(printed.splitlines()))
-    assert list(lines[0]) == ["row", "sku", "label", "predicted", "confidence"]
+    assert list(lines[0]) == ["row", "sku", "label", "predicted", "confidence", "reason"]
     assert all(line["sku"] == f"'@{line['row']}" for line in lines)
     assert {line["predicted"] for line in lines} == {"'=SUM(A1)", "b"}
     as_json = json.loads(run("suggest run -n 40 --json"))["rows"]
@@ -147,3 +148,22 @@ def test_a_corrected_table_of_all_labels_replaces_the_originals():
     model = ls.load("run")
     assert model.classes_.tolist() == ["=SUM(A1)", "b", "c"]
     assert model.transduction_[table["row"][0]] == "c"
+
+
+@pytest.mark.parametrize("name", ["LSR", "WGLR"])
+def test_an_audit_is_uniform_over_the_unlabelled_rows(name):
+    model = getattr(ls, name)(n_jobs=1).fit(X[:30], np.r_[np.arange(10) % 2, [-1] * 20])
+    sheets = [ls.suggest(model, 5, random=True, random_state=seed) for seed in range(200)]
+    assert set(sheets[0]["reason"]) == {"audit"} and all(len(set(sheet)) == 5 for sheet in sheets)
+    for drawn in (np.concatenate(sheets), [sheet[0] for sheet in sheets]):
+        counts = np.bincount(drawn, minlength=30)
+        assert not counts[:10].any() and chisquare(counts[10:]).pvalue > 0.01
+
+
+def test_a_huge_n_is_bounded_or_refused(monkeypatch):
+    model = ls.LSR().fit(X[:40], np.r_[np.arange(10) % 2, [-1] * 30])
+    for random in (False, True):
+        assert sorted(ls.suggest(model, 10**30, random=random)) == list(range(10, 40))
+        monkeypatch.setattr(suggestions, "MOST_AUDITED" if random else "MOST_CHOSEN", 20)
+        with pytest.raises(ls.InputError, match="at most 20 rows"):
+            ls.suggest(model, 10**30, random=random)
