@@ -29,6 +29,8 @@ class Training:
     costs: dict[str, Cost] = field(default_factory=dict)
     #: Where the data was.
     origin: Origin | None = None
+    #: The default model's top level, with a sample of the rows to choose suggestions from.
+    anchors: Any = None
 
 
 @dataclass(frozen=True)

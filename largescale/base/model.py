@@ -1,5 +1,6 @@
 """What every estimator shares: running a fit as a job, applying the result to rows, and saving it."""
 
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from largescale.base import rounds
 from largescale.base.fitted import Fitted, Saved, Training
+from largescale.base.partitions import by_partition
 from largescale.base.prediction import apply_to_rows
 from largescale.blocks import Array, Block
 from largescale.engine import intake
@@ -23,12 +25,13 @@ from largescale.engine.ids import store_ids
 from largescale.engine.job import Job
 from largescale.engine.origin import Origin
 from largescale.engine.plan import Needs, Plan
-from largescale.engine.running import portable, running
+from largescale.engine.running import running
 from largescale.errors import InputError
 from largescale.io.data import Data, open_data
 from largescale.io.formats.columns import Tabular, find
 from largescale.store import runs
 from largescale.store.lazy import LazyArray
+from largescale.store.pickling import portable
 from largescale.store.stores import Column
 
 POSITIVE_INT = Interval(Integral, 1, None, closed="left")
@@ -166,11 +169,12 @@ class Model(BaseEstimator):
                     )
 
     def _apply(
-        self, X: Any, function: Callable[[Any, Block], Array], dtype: Any, *width: int
+        self, X: Any, function: Callable[[Any, Block], Array], dtype: Any, *width: int, returned: int = 0
     ) -> tuple[Column, bool]:
         """Store `function(predictor, block)` for all the rows of X. Also says whether X is lazy.
 
-        `function` must be importable, and gives `width` values of `dtype` for each row.
+        `function` must be importable, and gives `width` values of `dtype` for each row. The caller will
+        make `returned` bytes of each row's result.
         """
         check_is_fitted(self)
         given = open_data(X)
@@ -178,13 +182,27 @@ class Model(BaseEstimator):
             data = intake.readable(job, given.source, self.n_features_in_)
             self._check_width(data)
             column = apply_to_rows(
-                job, data, function, self._fitted.predictor, self._fitted.memory, dtype, width
+                job,
+                data,
+                function,
+                self._fitted.predictor,
+                self._fitted.memory,
+                dtype,
+                width,
+                len(getattr(self, "classes_", ())),
+                returned,
             )
         return column, not data.rows.in_memory
 
     def _applied(self, X: Any, function: Any, dtype: Any, *width: int, convert: Any = np.array) -> Any:
-        """The same as an array: numpy for input in memory, and otherwise lazy."""
-        column, lazy = self._apply(X, function, dtype, *width)
+        """The same as an array: numpy for input in memory, a dask collection for one, and otherwise lazy."""
+        check_is_fitted(self)
+        empty = np.empty((0, *width), dtype)
+        if hasattr(X, "__dask_graph__"):
+            return by_partition(self, X, function, empty, convert)
+        converted = convert(empty)
+        returned = converted.itemsize * math.prod(converted.shape[1:])
+        column, lazy = self._apply(X, function, dtype, *width, returned=returned)
         result = LazyArray(column, convert=convert)
         return result if lazy else np.asarray(result)
 
