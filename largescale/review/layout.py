@@ -1,6 +1,7 @@
 """Two coordinates for each of a few thousand rows, which keep neighbours together."""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from largescale.blocks import Array
 
@@ -17,8 +18,9 @@ def lay_out(points: Array, seed: int) -> Array:
     centred = np.pad(points - points.mean(axis=0), ((0, 0), (0, 1)))  # Its start needs two dimensions.
     noisy = centred / (centred.std() or 1) + np.random.default_rng(seed).normal(0, JITTER, centred.shape)
     perplexity = min(PERPLEXITY, len(points) / 3)
-    places = TSNE(perplexity=perplexity, max_iter=ITERATIONS, angle=ANGLE, random_state=seed).fit_transform(
-        noisy
-    )
+    tsne = TSNE(perplexity=perplexity, max_iter=ITERATIONS, angle=ANGLE, random_state=seed)
+    # Its steps are so short that threads mostly wait for each other, and their number would change the map.
+    with threadpool_limits(1, "openmp"):
+        places = tsne.fit_transform(noisy)
     places -= (places.min(axis=0) + places.max(axis=0)) / 2
     return 0.5 + places / (2 * np.abs(places).max() or 1)
