@@ -308,7 +308,7 @@ def machine_rates(data, work):
         index = LeafIndex.build(X, 15, 0)
         compared = 2 * len(X) * index.n_probes * np.mean(np.diff(index.bounds)) * (index.centres.shape[1] + 1)
         linear = LinearPredictor(
-            FeatureMap(Scaling(np.zeros(512), 1.0), "float32"), np.ones((512, 10)), np.zeros(10)
+            FeatureMap(Scaling(np.zeros(512), 1.0), "float32"), np.ones((512, 10)), np.zeros(10), 1.0
         )
         steps = {
             "matrix product": (

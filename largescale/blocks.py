@@ -48,9 +48,14 @@ def one_hot(labels: Array, n_classes: int) -> Array:
     return (labels[:, None] == np.arange(n_classes)).astype(np.float64)
 
 
-def unit_length(rows: Block) -> Block:
-    """Each row over its length, in float64. A row of zeros stays so."""
+def row_lengths(rows: Block) -> Array:
+    """In float64, where the square of any value that the package accepts is finite."""
+    return np.sqrt(square_norms(rows.astype(np.float64, copy=False)))
+
+
+def unit_length(rows: Block, lengths: Array | None = None) -> Block:
+    """Each row over its length, in float64. A row of zeros stays so. Give the `lengths` if they are known."""
     rows = rows.astype(np.float64, copy=False)
-    lengths = np.sqrt(square_norms(rows))
+    lengths = row_lengths(rows) if lengths is None else lengths
     factors = 1 / np.where(lengths > 0, lengths, 1)
     return sparse.diags_array(factors) @ rows if sparse.issparse(rows) else rows * factors[:, None]

@@ -19,7 +19,7 @@ from largescale.engine.stage import Stage
 from largescale.graph.components import Components
 from largescale.io.labels import Labels
 from largescale.retargeted.passes import LinearSettings, fit_without_graph
-from largescale.retargeted.predictor import FeatureMap, LinearPredictor
+from largescale.retargeted.predictor import FeatureMap, LinearPredictor, margin_sharpness
 from largescale.retargeted.w_step import LinearFit
 
 
@@ -103,7 +103,9 @@ class LinearModel(Classifier):
         fit: LinearFit,
         reach: Components | None,
     ) -> Fitted:
-        predictor = LinearPredictor(features, fit.weights, fit.intercept)
+        predictor = LinearPredictor(
+            features, fit.weights, fit.intercept, margin_sharpness(len(labels.classes))
+        )
         memory = 16 * data.shape[1] * len(labels.classes) + (
             0 if features.nystrom is None else 1e5 * features.width
         )

@@ -12,6 +12,13 @@ from largescale.linalg.nystrom import Nystrom
 from largescale.linalg.scaling import Scaling
 from largescale.linalg.threads import map_rows
 
+#: A lead of 1 over every other class, which is what the targets ask for, is read as this probability.
+MARGIN_CONFIDENCE = 0.95
+
+
+def margin_sharpness(n_classes: int) -> float:
+    return float(np.log(MARGIN_CONFIDENCE / (1 - MARGIN_CONFIDENCE) * (n_classes - 1)))
+
 
 @dataclass(frozen=True)
 class FeatureMap:
@@ -75,6 +82,8 @@ class LinearPredictor:
     features: FeatureMap
     weights: Array
     intercept: Array
+    #: The probabilities are the softmax of the scores times this.
+    sharpness: float
 
     def in_input_units(self) -> tuple[Array, Array]:
         """The coefficients (d, c) and intercept that give the same scores from raw rows."""
@@ -113,7 +122,6 @@ class LinearPredictor:
         return map_rows(of_part, rows, 4096 if sparse.issparse(rows) else max((1 << 18) // rows.shape[1], 64))
 
     def probabilities(self, rows: Block) -> Array:
-        """A softmax of the scores, so sharp that a lead of 1 over every other class gives 95%."""
         scores = self.scores(rows)
-        odds = np.exp(np.log(19 * (scores.shape[1] - 1)) * (scores - scores.max(axis=1, keepdims=True)))
+        odds = np.exp(self.sharpness * (scores - scores.max(axis=1, keepdims=True)))
         return odds / odds.sum(axis=1, keepdims=True)

@@ -8,7 +8,8 @@ from scipy.special import rel_entr, softmax
 from largescale.blocks import slices
 from largescale.kl.classifiers.decision import ResidualClassifier
 from largescale.kl.classifiers.dictionary import build_dictionary
-from largescale.kl.classifiers.search import Tuning, search
+from largescale.kl.classifiers.search import search
+from largescale.kl.classifiers.tuning import Tuning
 from largescale.kl.regressor import moments as kl_moments
 from largescale.kl.regressor.moments import Samples
 from largescale.kl.regressor.regression import Settings, fit_regression

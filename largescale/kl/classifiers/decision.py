@@ -8,7 +8,7 @@ from scipy.special import softmax
 from largescale.blocks import Array, Block, slices
 from largescale.kl.classifiers.dictionary import Dictionary
 from largescale.kl.classifiers.fits import Fit, class_fit, global_fit
-from largescale.kl.classifiers.search import Tuning
+from largescale.kl.classifiers.tuning import Tuning
 from largescale.linalg.threads import map_rows, parallel_map
 
 

@@ -9,11 +9,9 @@ import numpy as np
 
 from largescale.blocks import Array, square_norms
 from largescale.kl.classifiers.dictionary import Basis
+from largescale.kl.classifiers.tuning import Tuning
 from largescale.kl.weights import weigh
 from largescale.linalg.cg import conjugate_gradients
-
-#: CG steps in a round. The weights are about to change, so an exact solve would be wasted.
-STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ def ridge(basis: Basis, queries: Array, alpha: Array) -> Array:
     return (code / (basis.spectrum + alpha[:, None])).astype(queries.dtype)
 
 
-def improve(basis: Basis, code: Array, residuals: Array, weights: Array, alpha: Array) -> Array:
+def improve(basis: Basis, code: Array, residuals: Array, weights: Array, alpha: Array, steps: int) -> Array:
     """Move towards the weighted ridge fit. Every CG step lowers its loss, and so the objective."""
     vectors = basis.vectors
     alpha = alpha.astype(code.dtype)
@@ -44,15 +42,15 @@ def improve(basis: Basis, code: Array, residuals: Array, weights: Array, alpha: 
         return vectors @ images.T + alpha * directions
 
     slope = vectors @ (weights * residuals).T - alpha * code.T
-    step = conjugate_gradients(operator, slope, precondition=lambda r: r / diagonal, tol=0, max_iter=STEPS)
+    step = conjugate_gradients(operator, slope, precondition=lambda r: r / diagonal, tol=0, max_iter=steps)
     return code + step.x.T
 
 
 def descend(
-    basis: Basis, queries: Array, start: Array, alpha: Array, gamma: Array, *, tol: float, max_iter: int
+    basis: Basis, tuning: Tuning, queries: Array, start: Array, alpha: Array, gamma: Array
 ) -> Descent:
     """Lower the objective until a round moves the query's code by less than `tol` of its length."""
-    code = start.copy()
+    code, tol, max_iter = start.copy(), tuning.tol, tuning.max_iter
     weights, objective = np.empty_like(queries), np.empty((len(queries), max_iter + 1))
     n_iter = np.zeros(len(queries), int)
     active, moving = np.arange(len(queries)), np.ones(len(queries), bool)
@@ -67,7 +65,7 @@ def descend(
         if not len(active):
             break
         before = code[active]
-        code[active] = improve(basis, before, residuals, current, alpha[active])
+        code[active] = improve(basis, before, residuals, current, alpha[active], tuning.steps)
         n_iter[active] += 1
         moving = square_norms(code[active] - before) > tol**2 * square_norms(before)
     return Descent(code, weights, objective, n_iter)

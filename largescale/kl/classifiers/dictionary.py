@@ -6,11 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from largescale.blocks import Array, Block, dense, slices, square_norms
+from largescale.blocks import Array, Block, dense, row_lengths, slices, unit_length
 from largescale.linalg.threads import map_rows
 
 #: Medians and matches read at most this many features.
 PROBE_SIZE = 2048
+#: The penalty for a clean query, over the noise: with few atoms, and what is added as they come to be as
+#: many as the features, and so able to draw anything.
+SPARSE_ALPHA, CROWDED_ALPHA = 0.5, 2.5
+#: The penalty within a class, over the global one. Its few atoms need large coefficients to reach new
+#: conditions.
+CLASS_RELIEF = 0.1
 #: The least noise that a dictionary is credited with, since repeated rows would otherwise claim none.
 LEAST_NOISE = 1e-3
 
@@ -41,6 +47,11 @@ class Dictionary:
     feature_noise: float
     rotation: Array
     spectrum: Array
+    #: The features that medians and matches read.
+    probe: Array
+    #: The penalties for a clean query, in the global fit and within a class.
+    alpha: float
+    class_alpha: float
 
     @property
     def classes(self) -> list[slice]:
@@ -56,29 +67,8 @@ class Dictionary:
         return [_basis(atoms, *_axes(atoms, self.prior), self.prior) for atoms in groups]
 
     @cached_property
-    def probe(self) -> Array:
-        """Features drawn in proportion to the prior. Golden-ratio steps fall in with no image width."""
-        kept = np.flatnonzero(self.prior)
-        if len(kept) <= PROBE_SIZE and np.ptp(self.prior[kept]) == 0:
-            return kept
-        marks = np.sort(np.arange(1, PROBE_SIZE + 1) * (np.sqrt(5) - 1) / 2 % 1)
-        mass = np.cumsum(self.prior, dtype=np.float64)
-        return np.searchsorted(mass, marks * mass[-1])
-
-    @cached_property
     def probed_atoms(self) -> Array:
         return np.ascontiguousarray(self.atoms[:, self.probe], np.float32)
-
-    @property
-    def alpha(self) -> float:
-        """The penalty for a clean query: larger as the atoms grow numerous enough to draw anything."""
-        crowding = min(1, len(self.atoms) / np.count_nonzero(self.prior))
-        return self.noise * (0.5 + 2.5 * crowding)
-
-    @property
-    def class_alpha(self) -> float:
-        """The penalty within a class, whose few atoms need large coefficients to reach new conditions."""
-        return 0.1 * self.alpha
 
     def coefficients(self, code: Array) -> Array:
         return code @ self.rotation.T
@@ -103,12 +93,9 @@ def unit_rows(rows: Block, prior: Array, dtype: Any) -> tuple[Array, Array]:
     unit, lengths = np.empty(rows.shape, dtype), np.empty(rows.shape[0])
     for part in slices(len(unit), 64):
         values = dense(rows[part]).astype(np.float64)
-        kept = values if prior.all() else values[:, prior > 0]
-        peak = np.abs(kept).max(axis=1)
-        lengths[part] = peak * np.sqrt(square_norms(kept / np.where(peak > 0, peak, 1)[:, None]))
-        values /= np.where(peak > 0, lengths[part], 1)[:, None]
+        lengths[part] = row_lengths(values if prior.all() else values[:, prior > 0])
         # Only a masked feature can be this large.
-        unit[part] = np.clip(values, -1e6, 1e6, out=values)
+        unit[part] = unit_length(values, lengths[part]).clip(-1e6, 1e6)
     return unit, lengths
 
 
@@ -121,7 +108,30 @@ def build_dictionary(
     prior[prior < 1e-12] = 0
     atoms, lengths = unit_rows(rows[np.argsort(codes, kind="stable")], prior, dtype)
     bounds = np.append(0, np.cumsum(np.bincount(codes)))
-    return Dictionary(atoms, bounds, prior, lengths, *_noise(atoms, prior), *_axes(atoms, prior))
+    noise, feature_noise = _noise(atoms, prior)
+    alpha = noise * (SPARSE_ALPHA + CROWDED_ALPHA * min(1, len(atoms) / np.count_nonzero(prior)))
+    return Dictionary(
+        atoms,
+        bounds,
+        prior,
+        lengths,
+        noise,
+        feature_noise,
+        *_axes(atoms, prior),
+        _probe(prior),
+        alpha,
+        CLASS_RELIEF * alpha,
+    )
+
+
+def _probe(prior: Array) -> Array:
+    """Features drawn in proportion to the prior. Golden-ratio steps fall in with no image width."""
+    kept = np.flatnonzero(prior)
+    if len(kept) <= PROBE_SIZE and np.ptp(prior[kept]) == 0:
+        return kept
+    marks = np.sort(np.arange(1, PROBE_SIZE + 1) * (np.sqrt(5) - 1) / 2 % 1)
+    mass = np.cumsum(prior, dtype=np.float64)
+    return np.searchsorted(mass, marks * mass[-1])
 
 
 def _noise(atoms: Array, prior: Array) -> tuple[float, float]:

@@ -20,10 +20,11 @@ from largescale.engine.job import Job
 from largescale.engine.plan import Needs
 from largescale.engine.running import seed_of
 from largescale.engine.stage import Stage
+from largescale.engine.wild import winsorised
 from largescale.io.labels import Labels
 from largescale.kl.classifiers.decision import Explanation, ResidualClassifier
 from largescale.kl.classifiers.passes import Recipe, fit_predictor
-from largescale.kl.classifiers.search import Tuning
+from largescale.kl.classifiers.tuning import Tuning
 from largescale.kl.inputs import read_prior
 from largescale.store.lazy import LazyArray
 
@@ -94,7 +95,9 @@ class ResidualModel(Classifier):
         memory = recipe.predictor_bytes(data, targets, self._threads())
 
         def build(stage: Stage) -> Fitted:
-            predictor, objective = stage.checkpoint(lambda part: fit_predictor(part, data, targets, recipe))
+            predictor, objective = stage.checkpoint(
+                lambda part: fit_predictor(part, winsorised(job, data), targets, recipe)
+            )
             attributes = {"classes_": targets.classes, "alpha_": predictor.least_alpha}
             if hasattr(self, "gamma"):
                 attributes |= {

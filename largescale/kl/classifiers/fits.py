@@ -7,10 +7,8 @@ import numpy as np
 from largescale.blocks import Array, square_norms
 from largescale.kl.classifiers.descent import Descent, descend, improve, ridge
 from largescale.kl.classifiers.dictionary import Basis, Dictionary
-from largescale.kl.classifiers.search import Tuning, search
-
-#: The class fits' γ, over the median square residual of the best class.
-CLASS_WIDTH = 0.7
+from largescale.kl.classifiers.search import search
+from largescale.kl.classifiers.tuning import Tuning
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ def global_fit(dictionary: Dictionary, tuning: Tuning, queries: Array, lengths: 
     else:
         start = search(dictionary, tuning, queries, lengths)
         alpha, gamma = start.alpha, start.gamma
-        descent = _weighted(dictionary.whole, tuning, queries, start.code, alpha, gamma)
+        descent = descend(dictionary.whole, tuning, queries, start.code, alpha, gamma)
     coefficients = dictionary.coefficients(descent.code)
     distances = np.empty((len(queries), len(dictionary.classes)))
     for k, members in enumerate(dictionary.classes):
@@ -55,10 +53,10 @@ def class_fit(dictionary: Dictionary, tuning: Tuning, queries: Array, guide: Fit
         gamma = np.full(n, np.inf)
         descents = (_unweighted(part, queries, alpha) for part in dictionary.parts)
     else:
-        starts, median = _class_starts(dictionary, queries, guide, alpha)
-        gamma = CLASS_WIDTH * np.maximum(median, guide.gamma) if tuning.gamma is None else guide.gamma
+        starts, median = _class_starts(dictionary, queries, guide, alpha, tuning.steps)
+        gamma = tuning.class_width * np.maximum(median, guide.gamma) if tuning.gamma is None else guide.gamma
         descents = (
-            _weighted(part, tuning, queries, start, alpha, gamma)
+            descend(part, tuning, queries, start, alpha, gamma)
             for part, start in zip(dictionary.parts, starts, strict=True)
         )
 
@@ -77,22 +75,16 @@ def class_fit(dictionary: Dictionary, tuning: Tuning, queries: Array, guide: Fit
 
 
 def _class_starts(
-    dictionary: Dictionary, queries: Array, guide: Fit, alpha: Array
+    dictionary: Dictionary, queries: Array, guide: Fit, alpha: Array, steps: int
 ) -> tuple[list[Array], Array]:
     """Each class's code under the global weights, and the least median square residual that any leaves."""
     repaired = guide.descent.code @ dictionary.whole.vectors
     starts, least = [], np.full(len(queries), np.inf)
     for part in dictionary.parts:
         code = ridge(part, repaired, alpha)
-        starts.append(improve(part, code, queries - code @ part.vectors, guide.descent.weights, alpha))
+        starts.append(improve(part, code, queries - code @ part.vectors, guide.descent.weights, alpha, steps))
         least = np.minimum(least, dictionary.median_square(queries - starts[-1] @ part.vectors))
     return starts, least
-
-
-def _weighted(
-    basis: Basis, tuning: Tuning, queries: Array, start: Array, alpha: Array, gamma: Array
-) -> Descent:
-    return descend(basis, queries, start, alpha, gamma, tol=tuning.tol, max_iter=tuning.max_iter)
 
 
 def _unweighted(basis: Basis, queries: Array, alpha: Array) -> Descent:

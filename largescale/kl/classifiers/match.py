@@ -6,43 +6,45 @@ import numpy as np
 
 from largescale.blocks import Array
 from largescale.kl.classifiers.dictionary import Dictionary
+from largescale.kl.classifiers.tuning import Tuning
 from largescale.linalg.jit import kernel
 
-#: Damage changes a query's length, so the search for its gain starts from each of these.
-GAINS = np.array([0.6, 1.0, 1.6], np.float32)
-#: Features agree when they differ by less than about this many times the dictionary's noise, in squares.
-TOLERANCE = 2.0
-#: A free gain can match a flat occluder to any flat part of an atom, so an atom that matches at its own
-#: brightness has its agreement multiplied by this.
-SAME_LEVEL_ADVANTAGE = 1.2
 
-
-def best_atoms(dictionary: Dictionary, queries: Array, lengths: Array) -> tuple[Array, Array]:
+def best_atoms(dictionary: Dictionary, tuning: Tuning, queries: Array, lengths: Array) -> tuple[Array, Array]:
     """For each query, the code of the atom that suits it best, and the soft share of features that agree."""
     probed = np.ascontiguousarray(queries[:, dictionary.probe], np.float32)
     with np.errstate(all="ignore"):
         levels = np.clip(np.nan_to_num(lengths[:, None] / dictionary.lengths), 1e-12, 1e12).astype(np.float32)
     shares, gains = np.zeros((2, len(queries), len(dictionary.atoms), 2), np.float32)
-    _match(probed, dictionary.probed_atoms, levels, GAINS, _width(dictionary), shares, gains)
-    best = (shares * np.array([SAME_LEVEL_ADVANTAGE, 1], np.float32)).reshape(len(queries), -1).argmax(axis=1)
+    starts, width = np.array(tuning.gains, np.float32), _width(dictionary, tuning)
+    _match(probed, dictionary.probed_atoms, levels, starts, tuning.gain_refits, width, shares, gains)
+    advantages = np.array([tuning.same_level_advantage, 1], np.float32)
+    best = (shares * advantages).reshape(len(queries), -1).argmax(axis=1)
     chosen = np.arange(len(queries)), *np.divmod(best, 2)
     return dictionary.rotation[chosen[1]] / gains[chosen][:, None], shares[chosen]
 
 
-def agreement_with(dictionary: Dictionary, queries: Array, code: Array) -> Array:
+def agreement_with(dictionary: Dictionary, tuning: Tuning, queries: Array, code: Array) -> Array:
     """The same share for each query and its reconstruction from all atoms."""
     squares = np.square((queries - code @ dictionary.whole.vectors)[:, dictionary.probe])
-    width = _width(dictionary) * dictionary.signal(code)[:, None]
+    width = _width(dictionary, tuning) * dictionary.signal(code)[:, None]
     return (width / (squares + width)).mean(axis=1)
 
 
-def _width(dictionary: Dictionary) -> np.float32:
-    return np.float32(TOLERANCE * dictionary.feature_noise)
+def _width(dictionary: Dictionary, tuning: Tuning) -> np.float32:
+    return np.float32(tuning.match_tolerance * dictionary.feature_noise)
 
 
 @kernel
 def _match(
-    queries: Array, atoms: Array, levels: Array, starts: Array, width: float, shares: Array, gains: Array
+    queries: Array,
+    atoms: Array,
+    levels: Array,
+    starts: Array,
+    refits: int,
+    width: float,
+    shares: Array,
+    gains: Array,
 ) -> None:
     """Fill in each pair's agreement and gain: first at the atom's own level, then at the best gain found."""
     # The gain multiplies the query: were it on the atom, a black occluder would match every atom at zero.
@@ -51,7 +53,7 @@ def _match(
             gains[i, k] = levels[i, k]
             shares[i, k, 0] = _agreement(queries[i], atoms[k], levels[i, k], width)
             for gain in starts:
-                for _ in range(3):
+                for _ in range(refits):
                     gain = _refit_gain(queries[i], atoms[k], gain, width)
                 share = _agreement(queries[i], atoms[k], gain, width)
                 if share > shares[i, k, 1]:

@@ -18,7 +18,6 @@ from largescale.kl.classifiers.representatives import (
     shuffled_classes,
     sums_by_class_cell,
 )
-from largescale.kl.classifiers.search import Tuning
 from largescale.kl.classifiers.selection import (
     MOST_HELD_OUT,
     Labelled,
@@ -26,6 +25,7 @@ from largescale.kl.classifiers.selection import (
     held_out,
     working_dtype,
 )
+from largescale.kl.classifiers.tuning import Tuning
 
 #: Rows of a large class that are sampled for each of its representatives, to place the cells.
 SAMPLED_PER_ATOM = 4

@@ -10,7 +10,7 @@ from largescale.blocks import Array
 from largescale.kl.classifiers.decision import ResidualClassifier, fuse
 from largescale.kl.classifiers.dictionary import build_dictionary
 from largescale.kl.classifiers.representatives import shuffled_classes
-from largescale.kl.classifiers.search import Tuning
+from largescale.kl.classifiers.tuning import Tuning
 
 MOST_HELD_OUT = 128
 WIDER_FLOORS = (4.0, 12.0, 36.0)
