@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from largescale.retargeted.estimators import DLSR, LSR, ReLSR
     from largescale.retargeted.graph_estimators import SSGLReLSR, SSGReLSR
     from largescale.review.evaluation import evaluate
+    from largescale.review.explanation import why
     from largescale.review.page import report
     from largescale.review.splitter import SemiSupervisedKFold
     from largescale.review.suggestions import suggest
@@ -37,6 +38,7 @@ _MODULES = {
     "evaluate": "review.evaluation",
     "report": "review.page",
     "suggest": "review.suggestions",
+    "why": "review.explanation",
     "SemiSupervisedKFold": "review.splitter",
 }
 _ERRORS = [
