@@ -28,10 +28,10 @@ TRIMMED_SHARE, TRIMMED_ROWS = 0.002, 3
 WILD = 10
 #: No row ends further from the centre than this many times the furthest tame one, so none can swamp a sum.
 FURTHEST = 2.0
-#: Columns are in mixed units when their ranges differ by this factor.
+#: Columns are in mixed units when their ranges differ by this factor, and one could outweigh the others.
 MIXED_UNITS = 5
-#: Columns have long tails when their range is this many spreads. A Gaussian's is about 6.
-LONG_TAILS = 20
+#: A table has long tails when a quarter of its columns span this many spreads. A Gaussian spans about 7.
+LONG_TAILS = 25
 
 
 @dataclass(frozen=True)
@@ -162,8 +162,8 @@ def _table_scaling(sample: Array, ranges: Array) -> ColumnScaling | None:
         return None
     scaling, ranges = ColumnScaling.fit(sample), ranges[varying]
     low, middle = np.quantile(ranges, [0.25, 0.5], method="lower")
-    mixed = ranges.max() > MIXED_UNITS * middle or middle > MIXED_UNITS * low
-    long_tails = np.median(ranges / scaling.spreads[varying]) > LONG_TAILS
+    mixed = ranges.max() > max(MIXED_UNITS, np.sqrt(len(varying))) * middle or middle > MIXED_UNITS * low
+    long_tails = np.quantile((np.ptp(sample, axis=0) / scaling.spreads)[varying], 0.75) > LONG_TAILS
     # The spreads of components fall gradually, where units differ by powers of ten.
     gradual = (np.diff(np.log(np.sort(ranges))) < np.log(MIXED_UNITS)).all() and ranges.max() < 100 * middle
     return (
