@@ -1,4 +1,4 @@
-"""Local worker processes, on loopback and within the user's memory limit."""
+"""The command line's clusters: local worker processes on loopback, or a scheduler that is already running."""
 
 import logging
 from collections.abc import Iterator
@@ -8,37 +8,78 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 
-from largescale.engine.memory import PROCESS_BYTES, WORKER_BYTES, resolve_limit, size_text
-from largescale.engine.runners import WORKER_SHARE
-from largescale.errors import ResourceError
+from largescale.engine.memory import PROCESS_BYTES, WORKER_BYTES, WORKER_SHARE, resolve_limit, size_text
+from largescale.errors import ClusterError, ResourceError
+from largescale.io import leftovers
 
 #: Of what the processes' libraries leave, the calling process keeps this much for the model and the labels.
 DRIVER_SHARE = 0.12
+#: Seconds to wait for a scheduler's answer, and for local workers, whose imports may come over a network.
+CONNECTING, STARTING = 15, 300
+CONFIG = {
+    # Tasks leave nothing in a worker's memory, so there is nothing to spill and no reason to pause.
+    **{f"distributed.worker.memory.{name}": False for name in ("target", "spill", "pause")},
+    "distributed.worker.profile.enabled": False,
+}
+
+
+class LocalWorkers:
+    """Processes that start in the background, within the user's memory limit."""
+
+    def __init__(self, n: int, memory: str | None, threads: int | None) -> None:
+        limit = resolve_limit(memory)
+        if (spare := limit - PROCESS_BYTES - n * WORKER_BYTES) <= 0:
+            raise ResourceError(
+                f"{n} workers and this process need {size_text(limit - spare)} of memory for their libraries "
+                f"alone, and the limit is {size_text(limit)}. Raise --memory or use fewer --workers."
+            )
+        self.n, self.threads = n, threads or max(CPU_COUNT // n, 1)
+        self.each = WORKER_BYTES + (1 - DRIVER_SHARE) * spare / n
+        #: The part of the limit that is left for this process.
+        self.driver_limit = int(PROCESS_BYTES + DRIVER_SHARE * spare)
+
+    @contextmanager
+    def started(self) -> Iterator["LocalWorkers"]:
+        folder = leftovers.temporary_folder()
+        try:
+            with (
+                dask.config.set({**CONFIG, "temporary-directory": folder}),
+                LocalCluster(
+                    n_workers=0,
+                    threads_per_worker=self.threads,
+                    memory_limit=int(self.each / WORKER_SHARE),
+                    host="127.0.0.1",
+                    dashboard_address="127.0.0.1:0",
+                    scheduler_kwargs={"dashboard": False, "local_directory": folder},
+                    silence_logs=logging.CRITICAL,
+                    preload=["largescale.cli.worker"],
+                ) as self._cluster,
+            ):
+                self._cluster.scale(self.n)
+                yield self
+        finally:
+            leftovers.delete(folder)
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        with Client(self._cluster) as client:
+            try:
+                client.wait_for_workers(self.n, timeout=STARTING)
+            except TimeoutError:
+                raise ClusterError(
+                    f"The workers did not start in {STARTING} s. Leave out --workers."
+                ) from None
+            yield
 
 
 @contextmanager
-def local_workers(n: int, memory: str | None, threads: int | None) -> Iterator[int]:
-    """Make a cluster the active one. Yields the part of the memory limit that is left for this process."""
-    limit = resolve_limit(memory)
-    if (spare := limit - PROCESS_BYTES - n * WORKER_BYTES) <= 0:
-        raise ResourceError(
-            f"{n} workers and this process need {size_text(limit - spare)} of memory for their libraries "
-            f"alone, and the limit is {size_text(limit)}. Raise --memory or use fewer --workers."
-        )
-    each = WORKER_BYTES + (1 - DRIVER_SHARE) * spare / n
-    # Tasks leave nothing in a worker's memory, so there is nothing to spill and no reason to pause.
-    config = {f"distributed.worker.memory.{name}": False for name in ("target", "spill", "pause")}
-    with (
-        dask.config.set({**config, "distributed.worker.profile.enabled": False}),
-        LocalCluster(
-            n_workers=n,
-            threads_per_worker=threads or max(CPU_COUNT // n, 1),
-            memory_limit=int(each / WORKER_SHARE),
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        Client(cluster),
-    ):
-        yield int(PROCESS_BYTES + DRIVER_SHARE * spare)
+def connected(address: str) -> Iterator[None]:
+    # A lost scheduler is reported once, by the job, and not in the tracebacks that dask would log.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    try:
+        client = Client(address, timeout=CONNECTING)
+    except (OSError, ValueError) as error:
+        raise ClusterError(f"No dask scheduler answers at {address}: {error}") from error
+    with client:
+        yield

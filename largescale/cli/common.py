@@ -10,11 +10,12 @@ from typing import Any
 
 import click
 
-from largescale.errors import ClusterError, InputError, ResourceError
+from largescale.errors import InputError, ResourceError
 
 Command = Callable[..., None]
 #: `evaluate`, `suggest` and `report` stream a run or sample it, so their peak does not grow with its rows.
 REVIEW_BYTES = 650_000_000
+EARLY_WORKERS = "largescale.workers"
 
 
 def options(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -68,18 +69,19 @@ class Common:
             if self.workers and self.scheduler:
                 raise InputError("Give --workers or --scheduler, not both.")
             if self.workers:
-                from largescale.cli.cluster import local_workers
+                from largescale.cli.cluster import LocalWorkers
 
-                settings["memory_limit"] = stack.enter_context(
-                    local_workers(self.workers, self.memory, self.threads)
-                )
+                context = click.get_current_context(silent=True)
+                if (workers := context and context.meta.get(EARLY_WORKERS)) is None:
+                    workers = stack.enter_context(
+                        LocalWorkers(self.workers, self.memory, self.threads).started()
+                    )
+                stack.enter_context(workers.active())
+                settings["memory_limit"] = workers.driver_limit
             elif self.scheduler:
-                from distributed import Client
+                from largescale.cli.cluster import connected
 
-                try:
-                    stack.enter_context(Client(self.scheduler, timeout=15))
-                except (OSError, ValueError) as error:
-                    raise ClusterError(f"No dask scheduler answers at {self.scheduler}: {error}") from error
+                stack.enter_context(connected(self.scheduler))
             if not self.quiet:
                 stack.enter_context(watched_by(stack.enter_context(display())))
             yield settings
@@ -141,3 +143,16 @@ def common_options(function: Command) -> Command:
         click.option("--quiet", is_flag=True, help="Show no progress."),
         click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
     )(collected)
+
+
+def start_workers_early(context: click.Context, arguments: list[str]) -> None:
+    """Start any local workers now, so that they load their libraries while the command loads its own."""
+    shared = click.command()(common_options(lambda common: None))
+    given = shared.make_context(
+        None, list(arguments), resilient_parsing=True, ignore_unknown_options=True, allow_extra_args=True
+    ).params
+    if isinstance(given["workers"], int) and not {"-h", "--help", "--scheduler"} & set(arguments):
+        from largescale.cli.cluster import LocalWorkers
+
+        workers = LocalWorkers(given["workers"], given["memory"], given["threads"])
+        context.meta[EARLY_WORKERS] = context.with_resource(workers.started())

@@ -9,11 +9,14 @@ from typing import Any
 
 import click
 
+from largescale.cli.common import start_workers_early
 from largescale.errors import DamagedStoreError, InputError, LargescaleError, ReplacedError, TakenOverError
 from largescale.version import __version__
 
 #: Each is the function `command` in the module of its name, imported only when it is run.
-COMMANDS = ("demo", "fit", "predict", "graph", "evaluate", "suggest", "report")
+COMMANDS = ("demo", "fit", "predict", "graph", "evaluate", "suggest", "why", "report")
+#: Those that run tasks, and so have a use for `--workers`.
+JOBS = ("fit", "predict", "graph")
 
 
 class Commands(click.Group):
@@ -22,6 +25,11 @@ class Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"largescale.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] in JOBS and not ctx.resilient_parsing:
+            start_workers_early(ctx, args[1:])
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
-from largescale.engine.memory import WORKER_BYTES, reserved, worker_allocator
+from largescale.engine.memory import WORKER_BYTES, WORKER_SHARE, reserved, worker_allocator
 from largescale.engine.progress import watcher
-from largescale.engine.runners import LARGE_TASK, WORKER_SHARE, Runner, Task, perform
+from largescale.engine.runners import LARGE_TASK, Runner, Task, perform
 from largescale.errors import ClusterError, LargescaleError
 from largescale.store.files import Files
 from largescale.version import __version__

@@ -19,6 +19,8 @@ from largescale.errors import InputError
 PROCESS_BYTES = 480_000_000
 #: The same for a worker, which needs neither scikit-learn nor the table writers.
 WORKER_BYTES = 310_000_000
+#: dask pauses a worker at this share of its memory limit.
+WORKER_SHARE = 0.8
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 #: The most that glibc raises its threshold for mapping to, and where it starts.
 RECYCLED_BYTES, FIRST_MMAP_THRESHOLD = 32 << 20, 128 << 10

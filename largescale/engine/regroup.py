@@ -52,7 +52,7 @@ class Regroup:
     def deliver(self, stage: Stage) -> None:
         """Call once every sender is done, before any key is received."""
         if self.bundle > 1:
-            stage.map("Regrouping", self._relay, self.n_bundles * self.n_relays, memory=200e6)
+            stage.map("Passing rows between tasks", self._relay, self.n_bundles * self.n_relays, memory=200e6)
             self.store.remove(f"{self.path}/sent")
 
     def _relay(self, number: int) -> None:

@@ -25,8 +25,6 @@ Task = Callable[[], None]
 LARGE_TASK = 5_000_000
 #: Nor is it worth it with this much to spend.
 ROOMY = 8e9
-#: dask pauses a worker at this share of its memory limit.
-WORKER_SHARE = 0.8
 
 
 class Runner(ABC):

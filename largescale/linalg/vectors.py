@@ -1,208 +1,28 @@
-"""Vector operations that kernels cannot express as loops, written in LLVM's portable vector code.
+"""The inner operations of the kernels: vector code where it was written for the processor, or plain loops."""
 
-Nothing here checks bounds. numba's cache does not notice a change to this file: after one, delete the
-`.nbi` files in `__pycache__`.
-"""
+import platform
 
-from typing import Any
-
+import numba
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from largescale.blocks import Array
+from largescale.linalg import plain_vectors
+from largescale.linalg.plain_vectors import LINE, TILE
 
-#: The float32 values in a cache line.
-LINE = 16
-#: A product is added up in registers for this many rows at a time.
-TILE = 6
-WORD = ir.IntType(32)
-WORDS, FLOATS = ir.VectorType(WORD, LINE), ir.VectorType(ir.FloatType(), LINE)
+__all__ = ["LINE", "TILE", "aligned", "any_below", "append_below", "byte_square", "multiply", "weighted_sum"]
+
+WIDE_MACHINES = ("x86_64", "amd64", "aarch64", "arm64")
+
+if platform.machine().lower() in WIDE_MACHINES and np.intp().itemsize == 8 and not numba.config.DISABLE_JIT:
+    from largescale.linalg import wide_vectors as _code
+else:
+    _code = plain_vectors  # type: ignore[misc]
+
+any_below, append_below, byte_square = _code.any_below, _code.append_below, _code.byte_square
+multiply, weighted_sum = _code.multiply, _code.weighted_sum
 
 
 def aligned(size: int) -> Array:
     """Room for float32 values, starting on a cache line."""
     spare = np.empty(size + LINE, np.float32)
     return spare[-spare.ctypes.data % 64 // 4 :][:size]
-
-
-def _has_avx512(context: Any) -> bool:
-    return "+avx512f" in context.codegen().magic_tuple()[2]
-
-
-def _unwrapped(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
-    """The arguments, with each array as a pointer to its values."""
-    return [
-        context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
-        for kind, value in zip(signature.args, args, strict=True)
-    ]
-
-
-def _at(builder: Any, data: Any, offset: Any, kind: Any) -> Any:
-    return builder.bitcast(builder.gep(data, [offset]), kind.as_pointer())
-
-
-def _spread(builder: Any, value: Any, lanes: int = LINE) -> Any:
-    first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, WORD(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(WORD, lanes)(None))
-
-
-def _add_product(builder: Any, total: Any, factor: Any, line: Any) -> None:
-    term = builder.fmul(_spread(builder, builder.load(factor), line.type.count), line, flags=["contract"])
-    builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-
-
-@intrinsic
-def weighted_sum(_: Any, columns: Any, weights: Any, start: Any, stop: Any, lines: Any, out: Any) -> Any:
-    """out = Σ weights[e]·lines[columns[e]] for e from start to stop."""
-
-    def generate(context: Any, builder: Any, *call: Any) -> None:
-        columns, weights, start, stop, lines, out = _unwrapped(context, builder, *call)
-        lines, out = (builder.bitcast(pointer, FLOATS.as_pointer()) for pointer in (lines, out))
-        total = cgutils.alloca_once_value(builder, FLOATS(None))
-        with cgutils.for_range(builder, stop, start=start) as edge:
-            line = builder.gep(lines, [builder.load(builder.gep(columns, [edge.index]))])
-            _add_product(builder, total, builder.gep(weights, [edge.index]), builder.load(line, align=4))
-        builder.store(builder.load(total), out, align=4)
-
-    return types.void(columns, weights, types.intp, types.intp, lines, out), generate
-
-
-@intrinsic
-def multiply(_: Any, left: Any, n: Any, depth: Any, right: Any, start: Any, columns: Any, out: Any) -> Any:
-    """out = left (n x depth) @ the (depth x columns) matrix at right[start], in whole tiles and lines.
-
-    BLAS would spend as long repacking such small matrices as multiplying them.
-    """
-
-    def generate(context: Any, builder: Any, *call: Any) -> None:
-        left, n, depth, right, start, columns, out = _unwrapped(context, builder, *call)
-        right, number = builder.gep(right, [start]), n.type
-
-        def place(row: Any, length: Any, column: Any) -> Any:
-            return builder.add(builder.mul(row, length), column)
-
-        def tiles(first: Any, last: Any, lanes: int) -> None:
-            kind = ir.VectorType(ir.FloatType(), lanes)
-            with (
-                cgutils.for_range_slice(builder, first, last, number(lanes)) as (column, _),
-                cgutils.for_range_slice(builder, number(0), n, number(TILE)) as (top, _),
-            ):
-                rows = [builder.add(top, number(i)) for i in range(TILE)]
-                sums = [cgutils.alloca_once_value(builder, kind(None)) for _ in rows]
-                with cgutils.for_range(builder, depth) as k:
-                    line = builder.load(_at(builder, right, place(k.index, columns, column), kind), align=4)
-                    for row, total in zip(rows, sums, strict=True):
-                        _add_product(builder, total, builder.gep(left, [place(row, depth, k.index)]), line)
-                for row, total in zip(rows, sums, strict=True):
-                    target = _at(builder, out, place(row, columns, column), kind)
-                    builder.store(builder.load(total), target, align=4)
-
-        # Only AVX-512 has the registers for tiles that are four lines wide.
-        middle = builder.and_(columns, number(-4 * LINE if _has_avx512(context) else 0))
-        tiles(number(0), middle, 4 * LINE)
-        tiles(middle, columns, LINE)
-
-    return types.void(left, types.intp, types.intp, right, types.intp, types.intp, out), generate
-
-
-@intrinsic
-def any_below(_: Any, values: Any, start: Any, stop: Any, limit: Any) -> Any:
-    """Whether any value in the whole lines from `start` to `stop` is below `limit`."""
-
-    def generate(context: Any, builder: Any, *call: Any) -> Any:
-        values, start, stop, limit = _unwrapped(context, builder, *call)
-        found = cgutils.alloca_once_value(builder, ir.VectorType(ir.IntType(1), LINE)(None))
-        with cgutils.for_range_slice(builder, start, stop, start.type(LINE)) as (place, _):
-            line = builder.load(_at(builder, values, place, FLOATS), align=4)
-            below = builder.fcmp_ordered("<", line, _spread(builder, limit))
-            builder.store(builder.or_(builder.load(found), below), found)
-        return cgutils.is_true(builder, builder.bitcast(builder.load(found), ir.IntType(LINE)))
-
-    return types.boolean(values, types.intp, types.intp, types.float32), generate
-
-
-@intrinsic
-def append_below(
-    _: Any,
-    values: Any,
-    start: Any,
-    n: Any,
-    shift: Any,
-    limit: Any,
-    names: Any,
-    first: Any,
-    keys: Any,
-    ids: Any,
-    end: Any,
-) -> Any:
-    """Of a line's first `n` values, append those whose key is below `limit`, and return the new `end`.
-
-    A key is the bits of |value + shift|. The names from `first` go into `ids` likewise. Up to a line past
-    the end may be overwritten.
-    """
-
-    def generate(context: Any, builder: Any, *call: Any) -> Any:
-        values, start, n, shift, limit, names, first, keys, ids, end = _unwrapped(context, builder, *call)
-        shifted = builder.fadd(
-            builder.load(_at(builder, values, start, FLOATS), align=4), _spread(builder, shift)
-        )
-        found = builder.and_(builder.bitcast(shifted, WORDS), WORDS([2**31 - 1] * LINE))
-        real = builder.icmp_signed("<", WORDS(list(range(LINE))), _spread(builder, n))
-        mask = builder.and_(real, builder.icmp_signed("<", found, _spread(builder, limit)))
-        hits = builder.zext(builder.bitcast(mask, ir.IntType(LINE)), end.type)
-        count = builder.ctpop(hits)
-        lines = (found, keys), (builder.load(_at(builder, names, first, WORDS), align=4), ids)
-        if _has_avx512(context):
-            kind = ir.FunctionType(WORDS, [WORDS, WORDS, mask.type])
-            compress = cgutils.get_or_insert_function(
-                builder.module, kind, "llvm.x86.avx512.mask.compress.v16i32"
-            )
-            for line, out in lines:
-                builder.store(
-                    builder.call(compress, [line, line, mask]), _at(builder, out, end, WORDS), align=4
-                )
-        else:
-            left = cgutils.alloca_once_value(builder, hits)
-            with cgutils.for_range(builder, builder.add(end, count), start=end) as slot:
-                lane = builder.cttz(hits := builder.load(left), cgutils.true_bit)
-                builder.store(builder.and_(hits, builder.sub(hits, hits.type(1))), left)
-                for line, out in lines:
-                    builder.store(builder.extract_element(line, lane), builder.gep(out, [slot.index]))
-        return builder.add(end, count)
-
-    size, scalars = types.intp, (types.int32, types.float32, types.int32)
-    return size(values, size, *scalars, names, size, keys, ids, size), generate
-
-
-@intrinsic
-def byte_square(_: Any, left: Any, i: Any, right: Any, j: Any, width: Any) -> Any:
-    """The square distance between left[i] and right[j], which are rows of `width` uint8 values."""
-
-    def generate(context: Any, builder: Any, *call: Any) -> Any:
-        left, i, right, j, width = _unwrapped(context, builder, *call)
-        rows = builder.gep(left, [builder.mul(i, width)]), builder.gep(right, [builder.mul(j, width)])
-        done, square = width.type(0), WORD(0)
-        for lanes in 64, 16, 1:
-            narrow, wide = ir.VectorType(ir.IntType(8), lanes), ir.VectorType(WORD, lanes)
-            total, stop = (
-                cgutils.alloca_once_value(builder, wide(None)),
-                builder.and_(width, width.type(-lanes)),
-            )
-            with cgutils.for_range_slice(builder, done, stop, width.type(lanes)) as (column, _):
-                a, b = (
-                    builder.zext(builder.load(_at(builder, row, column, narrow), align=1), wide)
-                    for row in rows
-                )
-                gap = builder.sub(a, b)
-                builder.store(builder.add(builder.load(total), builder.mul(gap, gap)), total)
-            kind = ir.FunctionType(WORD, [wide])
-            add_up = cgutils.get_or_insert_function(
-                builder.module, kind, f"llvm.vector.reduce.add.v{lanes}i32"
-            )
-            done, square = stop, builder.add(square, builder.call(add_up, [builder.load(total)]))
-        return square
-
-    return types.int32(left, types.intp, right, types.intp, types.intp), generate

@@ -61,9 +61,9 @@ def check_writable(location: Location, kind: str | None = None) -> Files:
     return files
 
 
-def mark(files: Files, kind: str) -> None:
+def mark_work_folder(files: Files) -> None:
     with _at_the_start():
-        Files(files.address, durable=True).write(marker.ROOT, [marker.content(kind=kind)])
+        Files(files.address, durable=True).write(marker.ROOT, [marker.content(kind=marker.WORK_FOLDER)])
 
 
 def clear_abandoned(files: Files) -> None:
@@ -213,9 +213,13 @@ def destination(
         stack.callback(_held.reset, _held.set((*_held.get(), claim)))
         # The job that this one waited for may have made the store, or something else of it.
         if not marker.read(check_writable(location, kind)):
-            mark(files, kind)
+            claim.commit(marker.ROOT, marker.content(kind=kind))
         try:
             yield Destination(claim, kind)
+        except DamagedStoreError:
+            # What is missing may have been cleared by a job that took over.
+            claim.check(afresh=True)
+            raise
         except InputError:
             # A job that was refused leaves no store of its own behind.
             if is_new and "current" not in (marker.read(files) or {}) and not files.exists(BORROWED):

@@ -26,7 +26,7 @@ class Workspace:
             self.claim = runs.claim_on(files)
             self._shared = self.claim is None
             if not (found := marker.read(files)) and not self._has_a_result():
-                runs.mark(files, marker.WORK_FOLDER)
+                runs.mark_work_folder(files)
             else:
                 self._borrowed = self._shared and (found or {}).get("kind") != marker.WORK_FOLDER
             runs.clear_abandoned(files)

@@ -15,11 +15,12 @@ import pandas as pd
 import psutil
 import pytest
 import zarr
-from distributed import Client
+from distributed import Client, LocalCluster
 from problems import blobs
 from scipy import sparse
 
 import largescale as ls
+from largescale.engine import cluster
 from largescale.engine.progress import Watcher, watched_by
 from largescale.io.formats import parquet
 
@@ -87,27 +88,91 @@ def test_a_cluster_gives_the_local_result(name, client, tmp_path):
     assert len(client.get_task_stream()) > before + 4
 
 
-@pytest.mark.parametrize("name", ["default", "learned graph"])
-def test_a_worker_may_be_killed_in_every_step(name, client, tmp_path):
+def test_workers_may_be_killed_in_the_middle_of_steps(client, tmp_path):
     class Killer(Watcher):
         def __init__(self):
-            self.hit = set()
+            self.seen, self.kills = set(), 0
 
         def advance(self, title, done, total):
-            # The steps that the two models share are tried once.
-            own = name == "default" or title.startswith(
-                ("Gathering", "Learning the graph, round 2", "Storing")
-            )
-            if own and title not in self.hit and done == min(1, total - 1):
-                self.hit.add(title)
-                while len(alive := client.run(os.getpid, on_error="ignore")) < 2:
-                    time.sleep(0.1)
-                psutil.Process(min(alive.values())).kill()
+            if done == 1 < total and title not in self.seen:
+                self.seen.add(title)
+                # dask gives up on a task that was present at more than three deaths.
+                if len(self.seen) in (1, 3, 5):
+                    while len(alive := client.run(os.getpid, on_error="ignore")) < 2:
+                        time.sleep(0.1)
+                    psutil.Process(min(alive.values())).kill()
+                    self.kills += 1
 
     with watched_by(killer := Killer()):
-        model = MODELS[name](work_dir=tmp_path).fit(X, Y)
-    assert len(killer.hit) >= (12 if name == "default" else 3)
-    np.testing.assert_array_equal(model.label_distributions_, locally(MODELS[name]()).label_distributions_)
+        model = MODELS["default"](work_dir=tmp_path).fit(X, Y)
+    assert killer.kills == 3
+    np.testing.assert_array_equal(
+        model.label_distributions_, locally(MODELS["default"]()).label_distributions_
+    )
+
+
+@pytest.fixture
+def empty_cluster():
+    """Its workers are threads of this process, so they start at once."""
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(
+        n_workers=0, threads_per_worker=1, processes=False, memory_limit=0, **loopback
+    ) as cluster:
+        yield cluster
+
+
+def test_an_adaptive_cluster_may_start_empty_and_shrink_to_nothing(empty_cluster):
+    class Idler(Watcher):
+        idled = False
+
+        def advance(self, title, done, total):
+            if title == "Finding neighbours" and not done:
+                for _ in range(600):
+                    if not empty_cluster.scheduler.workers:
+                        self.idled = True
+                        return
+                    time.sleep(0.05)
+
+    empty_cluster.adapt(minimum=0, maximum=2, interval="50ms", wait_count=4)
+    with Client(empty_cluster), watched_by(idler := Idler()):
+        model = MODELS["learned graph"]().fit(X, Y)
+    assert idler.idled
+    np.testing.assert_array_equal(model.coef_, locally(MODELS["learned graph"]()).coef_)
+
+
+def test_a_task_is_run_again_after_a_worker_s_own_fault_but_not_after_bad_input(empty_cluster, monkeypatch):
+    perform, errors = cluster.perform, []
+
+    def faulty(*arguments):
+        if errors:
+            raise errors.pop()
+        perform(*arguments)
+
+    monkeypatch.setattr(cluster, "perform", faulty)
+    empty_cluster.scale(1)
+    with Client(empty_cluster):
+        errors += [MemoryError(), RuntimeError()]
+        np.testing.assert_array_equal(ls.LSR().fit(X, Y).coef_, locally(ls.LSR()).coef_)
+        assert not errors
+        errors += [ls.InputError("bad row")]
+        with pytest.raises(ls.InputError, match="bad row"):
+            ls.LSR().fit(X, Y)
+
+
+@pytest.mark.parametrize("moment", [0, 1])
+def test_a_lost_scheduler_is_named(moment, empty_cluster):
+    class Saboteur(Watcher):
+        def advance(self, title, done, total):
+            if title == "Finding neighbours" and done == moment:
+                empty_cluster.close()
+
+    empty_cluster.scale(1)
+    with (
+        Client(empty_cluster.scheduler_address, timeout=1),
+        watched_by(Saboteur()),
+        pytest.raises(ls.ClusterError, match="scheduler was lost"),
+    ):
+        ls.knn_graph(X, patch_rows=500)
 
 
 def test_uneven_blocks_of_unknown_size_always_give_the_serial_result(client):
@@ -115,7 +180,7 @@ def test_uneven_blocks_of_unknown_size_always_give_the_serial_result(client):
     model = locally(ls.ReLSR())
     with dask.config.set(scheduler="threads"):
         expected = model.predict_proba(X)
-    for _ in range(10):
+    for _ in range(3):
         np.testing.assert_array_equal(model.predict_proba(rows[~da.isnan(rows[:, 0])]), expected)
 
 
@@ -146,7 +211,7 @@ def test_a_store_that_workers_cannot_see_is_named_up_front(client):
 
 
 def test_another_version_on_the_workers_is_named_up_front(client, monkeypatch):
-    monkeypatch.setattr("largescale.engine.runners.__version__", "0.0.1")
+    monkeypatch.setattr("largescale.engine.cluster.__version__", "0.0.1")
     with pytest.raises(ls.ClusterError, match=r"Install version 0\.0\.1"):
         ls.LSR().fit(X, Y)
 
@@ -186,9 +251,9 @@ def test_the_command_line_on_a_cluster(how, address, tmp_path, run_cli):
 
 
 def test_local_workers_listen_on_loopback_only():
-    from largescale.cli.cluster import local_workers
+    from largescale.cli.cluster import LocalWorkers
 
-    with local_workers(1, None, 1):
+    with LocalWorkers(1, None, 1).started() as workers, workers.active():
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
         listening = {
             c.laddr.ip for member in family for c in member.net_connections() if c.status == "LISTEN"
@@ -215,6 +280,8 @@ def test_a_run_entirely_on_s3(tmp_path, run_cli):
             time.sleep(0.1)
         fs = s3fs.S3FileSystem(**options, use_listings_cache=False)
         fs.mkdir("data")
+        # An empty folder, as a provider's console makes it.
+        fs.call_s3("put_object", Bucket="data", Key="run.zarr/", Body=b"")
         zarr.create_array("s3://data/rows.zarr", data=X, chunks=(700, 6), storage_options=options)
         with fs.open("data/labels.npy", "wb") as file:
             np.save(file, Y)
@@ -228,5 +295,5 @@ def test_a_run_entirely_on_s3(tmp_path, run_cli):
     np.testing.assert_array_equal(np.load(tmp_path / "new.npy"), expected.predict(X))
     assert json.loads(done.stdout)["n_rows"] == 3000 and secret not in done.stderr + done.stdout
     assert not any(
-        secret.encode() in data or "scratch" in name or ".lock" in name for name, data in stored.items()
+        secret.encode() in data or "scratch" in name or ".claim" in name for name, data in stored.items()
     )

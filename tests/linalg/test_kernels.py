@@ -1,10 +1,12 @@
 """The vector kernels against plain numpy, on this processor and on one with no wide vectors."""
 
 import os
+import platform
 import subprocess
 import sys
 import tracemalloc
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -15,6 +17,7 @@ from largescale.engine.dataset import Dataset
 from largescale.io.rows import ArrayRows
 from largescale.linalg.projection import projected, searchable
 from largescale.linalg.scaling import Scaling
+from largescale.linalg.vectors import LINE, weighted_sum
 from largescale.neighbours.leaf_scan import Leaves
 from largescale.neighbours.lists import ranked
 from largescale.neighbours.metrics import Metric
@@ -23,7 +26,7 @@ from largescale.neighbours.search import Search
 sizes, seeds = st.integers(1, 150), st.integers(0, 99)
 
 
-def test_kernel_widens_every_half_precision_value():
+def test_every_half_precision_value_is_widened():
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(256, 256).T
     np.testing.assert_array_equal(searchable(halves), halves.astype(np.float32))
 
@@ -62,11 +65,31 @@ def test_kernel_ranks_bytes_by_distance_and_then_by_id(d, k, seed):
     assert (found.indices[:, 9:] == -1).all()
 
 
-def test_the_portable_code_passes_the_same_tests(tmp_path):
+@given(sizes, seeds)
+def test_kernel_adds_up_weighted_lines(n, seed):
+    rng, total = np.random.default_rng(seed), np.ones(LINE, np.float32)
+    lines, weights = rng.random((9, LINE), np.float32), rng.random(n, np.float32)
+    _weighted_sum(columns := rng.integers(9, size=n, dtype=np.int32), weights, lines, total)
+    np.testing.assert_allclose(total, weights[1:] @ lines[columns[1:]], atol=1e-4)
+
+
+@numba.njit
+def _weighted_sum(columns, weights, lines, total):
+    weighted_sum(columns, weights, 1, len(columns), lines, total)
+
+
+@pytest.mark.parametrize("machine", [platform.machine(), "s390x"])
+def test_narrow_vectors_and_plain_loops_pass_the_same_tests(machine, tmp_path):
     plain = {**os.environ, "NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", "test_kernel_"]
-    done = subprocess.run(command, env=plain, capture_output=True, text=True)
-    assert "4 passed" in done.stdout and done.returncode == 0, done.stdout
+    program = f"""
+import numba, platform, pytest, sys
+platform.machine = lambda: {machine!r}
+pytest.main(["-q", "-p", "no:cacheprovider", {__file__!r}, "-k", "test_kernel_"])
+print("wide" if "largescale.linalg.wide_vectors" in sys.modules else "plain")
+"""
+    done = subprocess.run([sys.executable, "-c", program], env=plain, capture_output=True, text=True)
+    assert "4 passed" in done.stdout and "failed" not in done.stdout, done.stdout
+    assert machine != "s390x" or done.stdout.endswith("plain\n")
 
 
 @pytest.mark.parametrize(("d", "dtype"), [(40, np.float32), (400, np.uint8), (2000, np.uint8)])
