@@ -1,12 +1,16 @@
 """Run largescale on data larger than its memory limit, measured from outside.
 
-    python benchmarks/scale.py FASHION.npz WORK [--only images ...]
+    python benchmarks/scale.py FASHION.npz WORK                     every study
+    python benchmarks/scale.py FASHION.npz WORK --only workers-2m   one study, or several
+    python benchmarks/scale.py FASHION.npz WORK --only images-800k  one default fit of any input: KIND-ROWS
 
-The inputs are made in WORK by grow.py, once, and take about 25 GB.
+The inputs that a study needs are made in WORK by grow.py, once. All of them take about 25 GB.
 """
 
 import argparse
+import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -132,14 +136,15 @@ def tight_limit(bench):
     )
 
 
-def workers(bench):
-    for name in "images-2m", "images-8m":
-        (one, expected), (two, found) = (
-            bench.run(name, "--workers", n, "--threads", "1", "--memory", "2GB") for n in "12"
-        )
-        print(
-            f"    Two workers were {one.seconds / two.seconds:.2f} times as fast; {(found != expected).sum()} labels differ."
-        )
+def workers(bench, name):
+    (one, expected), (two, found) = (
+        bench.run(name, "--workers", n, "--threads", "1", "--memory", "2GB") for n in "12"
+    )
+    # Amdahl: one = serial + rest, and two = serial + rest / 2.
+    print(
+        f"    Two workers were {one.seconds / two.seconds:.2f} times as fast, so {2 * two.seconds - one.seconds:.1f} s "
+        f"were serial; {(found != expected).sum()} labels differ."
+    )
 
 
 def workers_on_a_graph(bench):
@@ -150,12 +155,8 @@ def workers_on_a_graph(bench):
     print(f"    Two workers were {one.seconds / two.seconds:.2f} times as fast.")
 
 
-def resume_and_refit(bench):
-    for name in "images-2m", "images-8m":
-        _resume_and_refit(bench, name, ("--memory", "2GB"))
-
-
-def _resume_and_refit(bench, name, options):
+def resume_and_refit(bench, name):
+    options = "--memory", "2GB"
     whole, expected = bench.run(name, *options)
     y, truth = (np.load(bench.folder(name) / file) for file in ("labels.npy", "truth.npy"))
     y[-100:] = truth[-100:]
@@ -169,30 +170,33 @@ def _resume_and_refit(bench, name, options):
     )
 
 
-CASES = [
-    images,
-    embedding,
-    narrow,
-    sorted_rows,
-    learned_graph,
-    gaussian,
-    tight_limit,
-    workers,
-    workers_on_a_graph,
-    resume_and_refit,
-]
+STUDIES = {
+    **{study.__name__: study for study in (images, embedding, narrow, sorted_rows, learned_graph, gaussian)},
+    "tight_limit": tight_limit,
+    **{f"workers-{size}": partial(workers, name=f"images-{size}") for size in ("2m", "8m")},
+    "workers_on_a_graph": workers_on_a_graph,
+    **{f"resume-{size}": partial(resume_and_refit, name=f"images-{size}") for size in ("2m", "8m")},
+}
+
+
+def study(name):
+    if name in STUDIES:
+        return STUDIES[name]
+    if not re.fullmatch(r"(images|embedding|narrow|gaussian)-\d+[km](-sorted)?", name):
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(STUDIES)}, or an input such as narrow-3m")
+    return lambda bench: bench.run(name, "--memory", "2GB")
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("fashion")
     parser.add_argument("work", type=lambda text: Path(text).resolve())
-    parser.add_argument("--only", nargs="+", choices=[case.__name__ for case in CASES])
+    parser.add_argument("--only", nargs="+", type=study, default=STUDIES.values(), help=", ".join(STUDIES))
     arguments = parser.parse_args()
     print(
         "| Input | Command | Time | Peak memory | Disk, B/row | Read, B/row | Written, B/row | Recall | Accuracy |"
     )
     print("|---" * 9 + "|")
-    for case in CASES:
-        if not arguments.only or case.__name__ in arguments.only:
-            case(Bench(arguments.fashion, arguments.work))
+    for chosen in arguments.only:
+        chosen(Bench(arguments.fashion, arguments.work))
     shutil.rmtree(arguments.work / "run", ignore_errors=True)

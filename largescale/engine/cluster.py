@@ -95,7 +95,8 @@ class ClusterRunner(Runner):
     def _first_workers(self) -> list[dict[str, Any]]:
         while not (workers := self._workers()):
             watcher().note("Waiting for the cluster's first worker.")
-            # An adaptive cluster grows only for queued tasks, and keeps a worker that holds a result.
+            # An adaptive cluster grows only for queued tasks. While the result is held it keeps one worker,
+            # so the job does not go to the back of a batch queue between its steps.
             with self._connected():
                 self._call = self.client.submit(os.getpid, pure=False)
                 self._call.result()

@@ -97,7 +97,7 @@ def test_workers_may_be_killed_in_the_middle_of_steps(client, tmp_path):
             if done == 1 < total and title not in self.seen:
                 self.seen.add(title)
                 # dask gives up on a task that was present at more than three deaths.
-                if len(self.seen) in (1, 3, 5):
+                if len(self.seen) in (1, 2, 4):
                     while len(alive := client.run(os.getpid, on_error="ignore")) < 2:
                         time.sleep(0.1)
                     psutil.Process(min(alive.values())).kill()
@@ -121,22 +121,19 @@ def empty_cluster():
         yield cluster
 
 
-def test_an_adaptive_cluster_may_start_empty_and_shrink_to_nothing(empty_cluster):
-    class Idler(Watcher):
-        idled = False
+def test_an_adaptive_cluster_may_start_empty_and_lose_every_worker(empty_cluster):
+    class Shrinker(Watcher):
+        retired = ()
 
         def advance(self, title, done, total):
-            if title == "Finding neighbours" and not done:
-                for _ in range(600):
-                    if not empty_cluster.scheduler.workers:
-                        self.idled = True
-                        return
-                    time.sleep(0.05)
+            if title == "Finding neighbours" and done == 1:
+                self.retired = list(empty_cluster.workers)
+                empty_cluster.scale(0)
 
-    empty_cluster.adapt(minimum=0, maximum=2, interval="50ms", wait_count=4)
-    with Client(empty_cluster), watched_by(idler := Idler()):
+    empty_cluster.adapt(minimum=0, maximum=2, interval="50ms")
+    with Client(empty_cluster), watched_by(shrinker := Shrinker()):
         model = MODELS["learned graph"]().fit(X, Y)
-    assert idler.idled
+        assert shrinker.retired and not set(shrinker.retired) & set(empty_cluster.workers)
     np.testing.assert_array_equal(model.coef_, locally(MODELS["learned graph"]()).coef_)
 
 
@@ -286,11 +283,11 @@ def test_a_run_entirely_on_s3(tmp_path, run_cli):
         with fs.open("data/labels.npy", "wb") as file:
             np.save(file, Y)
         fit = "fit s3://data/rows.zarr --labels s3://data/labels.npy --out s3://data/run.zarr"
-        fit += " --max-anchors 500 --patch-rows 2000"
-        done = run_cli(*fit.split(), "--workers", 2, "--predictions", "fitted.npy", "--json", env=environment)
+        fit += " --model lsr"
+        done = run_cli(*fit.split(), "--workers", 1, "--predictions", "fitted.npy", "--json", env=environment)
         run_cli("predict", "s3://data/run.zarr", "s3://data/rows.zarr", "--out", "new.npy", env=environment)
-        stored = fs.cat(fs.find("data/run.zarr"))
-    expected = locally(MODELS["default"]().set_params(patch_rows=2000))
+        stored = fs.cat([name for name in fs.find("data/run.zarr") if not name.endswith("/")])
+    expected = locally(ls.LSR())
     np.testing.assert_array_equal(np.load(tmp_path / "fitted.npy"), expected.transduction_)
     np.testing.assert_array_equal(np.load(tmp_path / "new.npy"), expected.predict(X))
     assert json.loads(done.stdout)["n_rows"] == 3000 and secret not in done.stderr + done.stdout

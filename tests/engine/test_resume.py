@@ -94,7 +94,8 @@ main()
 
 
 def start(folder, *arguments, after=0, stop=0, **options):
-    command = [sys.executable, "-c", STOPPED, *arguments, str(after), str(int(stop))]
+    # Under a cap on file sizes, Python would cache truncated bytecode.
+    command = [sys.executable, "-B", "-c", STOPPED, *arguments, str(after), str(int(stop))]
     return subprocess.Popen(
         command, cwd=folder, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True, **options
     )
