@@ -1,7 +1,8 @@
 """What the classifiers share: reading labels, results for the training rows, and predictions."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,39 +10,47 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from largescale.base import new_rows
 from largescale.base.fitted import Fitted, Training
-from largescale.base.labelling import INFERRED, SOURCES, UNREACHED, Labelling, Top
+from largescale.base.label_table import (
+    COLUMNS,
+    LabelTable,
+    check_min_confidence,
+    count_withheld,
+    is_withheld,
+    training_guesses,
+    with_blanks,
+)
+from largescale.base.labelling import INFERRED, UNREACHED, Labelling, Top
 from largescale.base.model import Model
-from largescale.blocks import Array, Block
+from largescale.base.new_rows import CODE, CONFIDENCE, EVERY
+from largescale.blocks import Array
+from largescale.engine.origin import shown_columns
 from largescale.errors import GraphWarning, InputError
 from largescale.graph.knn_graph import warn_of_low_recall
-from largescale.io.data import Data, labels_of, open_data, training_labels
+from largescale.io.data import Data, labels_of, training_labels
 from largescale.io.labels import Labels, require_classes
-from largescale.io.result_tables import Batch, with_ids
-from largescale.io.tables import check_destination, write_table
+from largescale.io.tables import check_destination
 from largescale.store.lazy import LazyArray
 from largescale.store.runs import Location
-
-TABLE_VALUES = 1 << 20
-
-
-def _likeliest(predictor: Any, rows: Block) -> Array:
-    # Scores, where a predictor has them, pick the same class for less work.
-    return getattr(predictor, "scores", predictor.probabilities)(rows).argmax(axis=1)
-
-
-def _probabilities(predictor: Any, rows: Block) -> Array:
-    found = predictor.probabilities(rows).astype(np.float64, copy=False)
-    return found / found.sum(axis=1, keepdims=True)
-
-
-def _likeliest_and_confidence(predictor: Any, rows: Block) -> Array:
-    found = _probabilities(predictor, rows)
-    return np.column_stack([found.argmax(axis=1), found.max(axis=1)])
 
 
 def _first_class(classes: Array, codes: Array) -> Array:
     return classes[codes[:, 0]]
+
+
+def _confidence(probabilities: Array) -> Array:
+    return probabilities[:, 0].copy()
+
+
+def _is_unreached(source: Array) -> Array:
+    return source == UNREACHED
+
+
+def _guessed_class(classes: Array, min_confidence: float | None, found: Array) -> Array:
+    """`classes` ends with the blank that withheld rows get, if any can be."""
+    withheld = is_withheld(found[:, CONFIDENCE], INFERRED, min_confidence)
+    return classes[np.where(withheld, -1, found[:, CODE].astype(np.intp))]
 
 
 def _distributions(n_classes: int, classes: Array, probabilities: Array) -> Array:
@@ -59,11 +68,18 @@ class Classifier(ClassifierMixin, Model):
         return labels
 
     def _adopt(self, fitted: Fitted, lazy: bool) -> None:
+        labelling = fitted.training.labelling if fitted.training else None
+        if labelling is not None and labelling.novelty is not None:
+            # A model saved without its training rows still compares new rows with them.
+            share = labelling.n_unreached / labelling.source.shape[0]
+            fitted = replace(fitted, attributes=fitted.attributes | {"unreached_share_": share})
         super()._adopt(fitted, lazy)
-        if fitted.training is not None and (labelling := fitted.training.labelling) is not None:
+        if labelling is not None:
             self.transduction_ = self._result(labelling.classes, convert=partial(_first_class, self.classes_))
-            self.confidence_ = self._result(labelling.probabilities, convert=lambda top: top[:, 0].copy())
-            self.unreached_ = self._result(labelling.source, convert=lambda source: source == UNREACHED)
+            self.confidence_ = self._result(labelling.probabilities, convert=_confidence)
+            self.unreached_ = self._result(labelling.source, convert=_is_unreached)
+            if labelling.novelty is not None:
+                self.novelty_ = self._result(labelling.novelty)
 
     def _training(self) -> tuple[Training, Labelling]:
         check_is_fitted(self)
@@ -83,94 +99,120 @@ class Classifier(ClassifierMixin, Model):
     def _warn(self) -> None:
         super()._warn()
         training = self._fitted.training
-        if training and training.labelling and (n := training.labelling.n_unreached):
-            message = (
-                f"No label reaches {n:,} of the {training.labelling.source.shape[0]:,} rows through the "
-                "graph. They are marked as unreached and labelled from their features; label some of them."
-            )
-            warnings.warn(message, GraphWarning, stacklevel=3)
+        if training and (labelling := training.labelling) and labelling.n_unreached:
+            rows = f"{labelling.n_unreached:,} of the {labelling.source.shape[0]:,} rows"
+            if labelling.novelty is None:
+                message = (
+                    f"No label reaches {rows} through the graph. They are marked as unreached and labelled "
+                    "from their features; label some of them."
+                )
+                warnings.warn(message, GraphWarning, stacklevel=3)
+            elif labelling.n_unreached > new_rows.USUAL_UNREACHED * labelling.source.shape[0]:
+                message = (
+                    f"No label reaches {rows}: they are unlike every labelled row. They are marked as "
+                    "unreached and have low confidence; `suggest` lists some of them to label."
+                )
+                warnings.warn(message, GraphWarning, stacklevel=3)
         if training and training.graph and training.graph.lists:
             warn_of_low_recall(training.graph.lists)
 
-    def predict(self, X: Any, out: Location | None = None, *, probabilities: bool = False) -> Any:
+    def predict(
+        self,
+        X: Any,
+        out: Location | None = None,
+        *,
+        probabilities: bool = False,
+        min_confidence: float | None = None,
+    ) -> Any:
         """The likeliest class of each row. With `out`, also write a table there, in the extension's format.
 
-        `probabilities` adds a column for each class to the table.
+        `probabilities` adds a column for each class to the table. Rows less sure than `min_confidence` are
+        left unlabelled: empty in the table, and "", -1 or NaN in the result.
         """
+        return self._predicted(X, out, probabilities, min_confidence).labels
+
+    def _predicted(
+        self, X: Any, out: Location | None, probabilities: bool, min_confidence: float | None
+    ) -> new_rows.Predicted:
         check_is_fitted(self)
-        c = len(self.classes_)
-        if out is None:
-            return self._applied(X, _likeliest, np.min_scalar_type(c), convert=self.classes_.take)
-        given = open_data(X)
-        check_destination(out, inputs=[given.origin])
-        function, width = (_probabilities, c) if probabilities else (_likeliest_and_confidence, 2)
-        column, lazy = self._apply(given, function, np.float32, width)
-
-        def codes(found: Array) -> Array:
-            return found.argmax(axis=1) if probabilities else found[:, 0].astype(np.intp)
-
-        def batches() -> Iterator[Batch]:
-            for number in range(column.n_chunks):
-                found = column[number]
-                confidence = found.max(axis=1) if probabilities else found[:, 1]
-                source = np.full(len(found), INFERRED)
-                yield self._batch(
-                    column.span(number)[0], codes(found), confidence, source, found if probabilities else None
-                )
-
-        write_table(out, with_ids(batches(), given.id_column, given.ids), column.shape[0])
-        result = LazyArray(column, convert=lambda found: self.classes_[codes(found)])
-        return result if lazy else np.asarray(result)
+        check_min_confidence(min_confidence)
+        c, has_novelty = len(self.classes_), new_rows.knows_novelty(self._fitted.predictor)
+        names = self.classes_ if min_confidence is None else with_blanks(self.classes_)
+        convert = partial(_guessed_class, names, min_confidence)
+        every = probabilities and out is not None
+        guessing = partial(new_rows.guess, every), np.float32, EVERY + c * every
+        if out is None and min_confidence is None and not has_novelty:
+            dtype = np.min_scalar_type(c)
+            return new_rows.Predicted(self._applied(X, new_rows.likeliest, dtype, convert=names.take))
+        if out is None and hasattr(X, "__dask_graph__"):
+            return new_rows.Predicted(self._applied(X, *guessing, convert=convert))
+        given = self._opened_new(X)
+        if out is not None:
+            check_destination(out, inputs=[given.origin])
+        column, lazy = self._apply(given, *guessing, returned=names.itemsize)
+        guessed, labels = new_rows.Guessed(column, has_novelty), LazyArray(column, convert=convert)
+        if out is not None:
+            table = LabelTable(self.classes_, probabilities, min_confidence)
+            table.write(out, guessed, len(labels), given.id_column, given.ids, self.memory_limit)
+        n_unreached = guessed.count_unreached()
+        n_withheld = count_withheld(guessed, min_confidence) if min_confidence else 0
+        usual = getattr(self, "unreached_share_", 0.0)
+        if unlike := new_rows.is_unlike_training(n_unreached, len(labels), usual):
+            message = (
+                f"These rows are unlike the training rows: no labelled row is like {n_unreached:,} of the "
+                f"{len(labels):,} ({n_unreached / len(labels):.0%}, against {usual:.0%} in training), "
+                "so their labels are guesses. Fit with them included, and label some."
+            )
+            warnings.warn(message, GraphWarning, stacklevel=3)
+        return new_rows.Predicted(labels if lazy else np.asarray(labels), n_unreached, n_withheld, unlike)
 
     def predict_proba(self, X: Any) -> Any:
         """(n, c) probabilities, in the order of `classes_`."""
         check_is_fitted(self)
-        return self._applied(X, _probabilities, np.float64, len(self.classes_))
+        return self._applied(X, new_rows.probabilities, np.float64, len(self.classes_))
+
+    def predict_novelty(self, X: Any) -> Any:
+        """For each row, from 0 to 1, the chance that no labelled row is like it."""
+        check_is_fitted(self)
+        if not new_rows.knows_novelty(self._fitted.predictor):
+            raise InputError(
+                f"This {type(self).__name__} does not measure novelty. Fit a new SemiSupervisedClassifier."
+            )
+        return self._applied(X, new_rows.novelty, np.float32)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that y labels. Unlabelled rows do not count."""
-        given = open_data(X)
-        predicted = self.predict(given)
-        truth = labels_of(y, len(predicted), given.ids, given.id_column)
+        given = self._opened_new(X)
+        codes = LazyArray(self._apply(given, new_rows.likeliest, np.min_scalar_type(len(self.classes_)))[0])
+        truth = labels_of(y, len(codes), given.ids, given.id_column)
         if not len(truth.rows):
             return float("nan")
+        positions = {name: code for code, name in enumerate(self.classes_.tolist())}
+        true_codes = np.array([positions.get(name, -1) for name in truth.classes.tolist()])[truth.codes]
         weights = None if sample_weight is None else np.asarray(sample_weight)[truth.rows]
-        return float(np.average(predicted[truth.rows] == truth.classes[truth.codes], weights=weights))
+        return float(np.average(codes[truth.rows] == true_codes, weights=weights))
 
-    def _batch(
-        self, start: int, codes: Array, confidence: Array, source: Array, every: Array | None
-    ) -> Batch:
-        batch = {
-            "row": np.arange(start, start + len(codes)),
-            "label": self.classes_[codes],
-            "confidence": confidence,
-            "source": SOURCES[source],
-        }
-        if every is not None:
-            batch |= {
-                f"p_{name}": values.astype(np.float32)
-                for name, values in zip(self.classes_, every.T, strict=True)
-            }
-        return batch
+    def write_labels(
+        self,
+        out: Location,
+        *,
+        probabilities: bool = False,
+        min_confidence: float | None = None,
+        runner_up: bool = False,
+        show: str | Sequence[str] | None = None,
+        data: Any = None,
+    ) -> None:
+        """Write a table of the training rows' labels, in the extension's format.
 
-    def write_labels(self, out: Location, *, probabilities: bool = False) -> None:
-        """Write a table of the training rows' labels, in the extension's format."""
+        Inferred labels less sure than `min_confidence` are left empty. `probabilities` adds a column for each
+        class, `runner_up` the second likeliest class, and `show` the named columns of the data. `data` says
+        where that is, if it has moved.
+        """
         training, labelling = self._training()
-        check_destination(out)
-        c = len(self.classes_)
-        size = max(TABLE_VALUES // c, 1) if probabilities else TABLE_VALUES
-
-        def batches() -> Iterator[Batch]:
-            for number in range(labelling.source.n_chunks):
-                start = labelling.source.span(number)[0]
-                classes, largest, source = (
-                    column[number]
-                    for column in (labelling.classes, labelling.probabilities, labelling.source)
-                )
-                for first in range(0, len(source), size):
-                    part = slice(first, first + size)
-                    every = _distributions(c, classes[part], largest[part]) if probabilities else None
-                    yield self._batch(start + first, classes[part, 0], largest[part, 0], source[part], every)
-
-        ids = training.ids
-        write_table(out, with_ids(batches(), ids and ids.name, ids), labelling.source.shape[0])
+        check_min_confidence(min_confidence)
+        ids, origin, n_rows = training.ids, training.origin, labelling.source.shape[0]
+        check_destination(out, inputs=[data, origin and origin.address])
+        taken = [*COLUMNS, "reason", *(f"p_{name}" for name in self.classes_ if probabilities)]
+        shown = shown_columns(show, origin, ids, n_rows, data=data, taken=taken)
+        table = LabelTable(self.classes_, probabilities, min_confidence, runner_up, shown)
+        table.write(out, training_guesses(labelling), n_rows, ids and ids.name, ids, self.memory_limit)

@@ -52,9 +52,15 @@ def check_min_confidence(value: Any) -> None:
         raise InputError(f"min_confidence (--min-confidence) must be from 0 to 1, or inf, not {value!r}.")
 
 
-def is_withheld(confidence: Array, min_confidence: float | None) -> Array:
+def is_withheld(confidence: Array, source: Any, min_confidence: float | None) -> Array:
     """Compared in float32, as confidences are stored, so that one copied from a table keeps its own row."""
-    return confidence < np.float32(min_confidence or 0)
+    return (confidence < np.float32(min_confidence or 0)) & (source != GIVEN)
+
+
+def count_withheld(parts: Iterable[Guesses], min_confidence: float | None) -> int:
+    return sum(
+        int(is_withheld(part.top.probabilities[:, 0], part.source, min_confidence).sum()) for part in parts
+    )
 
 
 def with_blanks(classes: Array) -> Array:
@@ -91,7 +97,7 @@ class LabelTable:
             for part in slices(len(guesses.source), size):
                 top, source = Top(*(values[part] for values in guesses.top)), guesses.source[part]
                 codes, confidence = top.classes[:, 0], top.probabilities[:, 0]
-                withheld = is_withheld(confidence, self.min_confidence) & (source != GIVEN)
+                withheld = is_withheld(confidence, source, self.min_confidence)
                 batch = {
                     "row": start + np.arange(len(codes)),
                     "label": classes.take(pa.array(codes, mask=withheld)),

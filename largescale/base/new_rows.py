@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import bdtrc
 
-from largescale.base.label_table import Guesses, is_withheld
+from largescale.base.label_table import Guesses
 from largescale.base.labelling import INFERRED, UNREACHED, Top
 from largescale.blocks import Array, Block
 from largescale.store.stores import Column
@@ -70,13 +70,8 @@ class Guessed:
                 found[:, EVERY:],
             )
 
-    def counts(self, min_confidence: float | None) -> tuple[int, int]:
-        """How many rows are unreached, and how many are less sure than `min_confidence`."""
-        n_unreached = n_withheld = 0
-        for guesses in self if self.has_novelty or min_confidence else ():
-            n_unreached += int((guesses.source == UNREACHED).sum())
-            n_withheld += int(is_withheld(guesses.top.probabilities, min_confidence).sum())
-        return n_unreached, n_withheld
+    def count_unreached(self) -> int:
+        return sum(int((part.source == UNREACHED).sum()) for part in self) if self.has_novelty else 0
 
 
 class Predicted(NamedTuple):

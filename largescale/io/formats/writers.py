@@ -127,8 +127,8 @@ def write_parquet(file: BinaryIO, tables: Iterator[Any], n_rows: int, room: floa
     first = next(tables)
     if FOOTER_BYTES * first.num_columns * (n_rows // max(len(first), 1)) > room:
         raise ResourceError(
-            f"The index of a Parquet file of {n_rows:,} rows and {first.num_columns:,} columns would pass the "
-            "memory limit. Write .zarr or .csv, or raise memory_limit (--memory)."
+            f"The index of a Parquet file of {n_rows:,} rows and {first.num_columns:,} columns would "
+            "pass the memory limit. Write .zarr or .csv, or raise memory_limit (--memory)."
         )
     with ParquetWriter(file, first.schema, write_page_checksum=True) as writer:
         for table in itertools.chain([first], tables):
