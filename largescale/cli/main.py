@@ -14,7 +14,7 @@ from largescale.errors import DamagedStoreError, InputError, LargescaleError, Re
 from largescale.version import __version__
 
 #: Each is the function `command` in the module of its name, imported only when it is run.
-COMMANDS = ("demo", "fit", "predict", "graph", "evaluate", "suggest", "why", "report")
+COMMANDS = ("demo", "fit", "predict", "graph", "evaluate", "suggest", "why", "export", "report")
 #: Those that run tasks, and so have a use for `--workers`.
 JOBS = ("fit", "predict", "graph")
 
