@@ -9,13 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 from largescale.base.classifier import Classifier
 from largescale.base.fitted import Fitted, Training
 from largescale.base.labelling import label_rows
-from largescale.base.model import NON_NEGATIVE, POSITIVE, POSITIVE_INT, Model
+from largescale.base.model import AUTO, NON_NEGATIVE, POSITIVE, POSITIVE_INT, Model, number_or_none
 from largescale.blocks import Array, Block
 from largescale.engine.dataset import Dataset
 from largescale.engine.job import Job
 from largescale.engine.plan import Needs
 from largescale.engine.running import seed_of
 from largescale.engine.stage import Stage
+from largescale.engine.wild import winsorised
 from largescale.graph.components import Components
 from largescale.io.labels import Labels
 from largescale.retargeted.passes import LinearSettings, fit_without_graph
@@ -23,7 +24,7 @@ from largescale.retargeted.predictor import FeatureMap, LinearPredictor, margin_
 from largescale.retargeted.w_step import LinearFit
 
 
-def _scores(predictor: LinearPredictor, rows: Block) -> Array:
+def _scores(predictor: Any, rows: Block) -> Array:
     return predictor.scores(rows)
 
 
@@ -34,7 +35,7 @@ def _lead_of_second(scores: Array) -> Array:
 class LinearModel(Classifier):
     """Scores are linear in the rows or, with kernel="rbf", in their Nystrom features."""
 
-    alpha: float
+    alpha: float | str
     fit_intercept: bool
     rescale: bool
     kernel: str
@@ -44,11 +45,11 @@ class LinearModel(Classifier):
     max_iter: int
     random_state: Any
 
-    #: Which targets the model allows: a key of `stages.linear.RULES`.
+    #: Which targets the model allows: a key of `passes.RULES`.
     _rule: ClassVar[str]
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Model._parameter_constraints,
-        "alpha": [NON_NEGATIVE],
+        "alpha": [NON_NEGATIVE, AUTO],
         "fit_intercept": ["boolean"],
         "rescale": ["boolean"],
         "kernel": [StrOptions({"linear", "rbf"})],
@@ -60,7 +61,7 @@ class LinearModel(Classifier):
 
     def __init__(
         self,
-        alpha: float = 0.1,
+        alpha: float | str = "auto",
         *,
         fit_intercept: bool = True,
         rescale: bool = True,
@@ -79,14 +80,25 @@ class LinearModel(Classifier):
 
     def _regression(self, seed: int = 0) -> LinearSettings:
         landmarks = self.n_components if self.kernel == "rbf" else None
-        shared = self.alpha, self.fit_intercept, self.rescale, landmarks, self.gamma, self.tol, self.max_iter
-        return LinearSettings(self._rule, *shared, seed)
+        return LinearSettings(
+            self._rule,
+            number_or_none(self.alpha),
+            self.fit_intercept,
+            self.rescale,
+            self.kernel,
+            landmarks,
+            self.gamma,
+            self.tol,
+            self.max_iter,
+            seed,
+        )
 
     def _needs(self, data: Dataset, targets: Labels) -> Needs:
         return self._regression().needs(data, targets, graph=False)
 
     def _fit(self, job: Job, data: Dataset, targets: Labels) -> Fitted:
         model = self._regression(seed_of(self.random_state))
+        data = winsorised(job, data) if self.rescale else data
 
         def build(stage: Stage) -> Fitted:
             features, fit = stage.checkpoint(lambda part: fit_without_graph(part, data, targets, model))
@@ -111,6 +123,7 @@ class LinearModel(Classifier):
         )
         attributes = {
             "classes_": labels.classes,
+            "alpha_": fit.alpha,
             "n_iter_": len(fit.objective),
             "objective_": np.array(fit.objective),
             "converged_": fit.converged,
@@ -120,7 +133,7 @@ class LinearModel(Classifier):
 
     def _adopt(self, fitted: Fitted, lazy: bool) -> None:
         super()._adopt(fitted, lazy)
-        if fitted.predictor.features.nystrom is None:
+        if isinstance(fitted.predictor, LinearPredictor) and fitted.predictor.features.nystrom is None:
             coefficients, self.intercept_ = fitted.predictor.in_input_units()
             self.coef_ = coefficients.T
 

@@ -15,9 +15,12 @@ from largescale.engine.job import Job
 from largescale.engine.plan import Needs
 from largescale.engine.running import seed_of
 from largescale.engine.stage import Stage
+from largescale.engine.wild import winsorised
 from largescale.errors import InputError
 from largescale.graph.components import find_components
 from largescale.graph.edges import ListEdges, MatrixEdges, bands, checked_affinity
+from largescale.graph.embedded import embed, planned_features
+from largescale.graph.embedding import SEARCH_WIDTH
 from largescale.graph.knn_graph import Graph, given_lists
 from largescale.graph.weights import Heat
 from largescale.io.labels import Labels
@@ -25,12 +28,21 @@ from largescale.io.rows import ArrayRows
 from largescale.neighbours.metrics import Metric
 from largescale.neighbours.search import NeighbourLists, Search, neighbour_lists
 from largescale.retargeted.estimators import LinearModel
+from largescale.retargeted.graph_kernel import (
+    GraphKernelPredictor,
+    graph_kernel,
+    graph_kernel_needs,
+    planned_graph_features,
+)
 from largescale.retargeted.graph_passes import GraphFit, GraphRegression, graph_needs
 
 #: Defaults for the length of the lists. Unlike a number that the user gives, they shrink to fit tiny inputs.
+#: A kernel's features can follow single edges, so they get the shorter lists, with fewer between classes.
 NEIGHBOURS, CANDIDATES = 10, 32
 #: The default cost of a unit of weight in the "sparse" graph, as a share of the rows' mean square norm.
 SPARSITY = 0.01
+#: kernel="graph" groups rows along this many of their neighbours. Further ones often cross between classes.
+KERNEL_NEIGHBOURS = 15
 
 
 class GraphModel(LinearModel):
@@ -46,6 +58,7 @@ class GraphModel(LinearModel):
     _rule = "margin"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **LinearModel._parameter_constraints,
+        "kernel": [StrOptions({"linear", "rbf", "graph"})],
         "graph": "no_validation",
         "graph_weight": [NON_NEGATIVE, AUTO],
         "n_candidates": [POSITIVE_INT, AUTO, None],
@@ -58,7 +71,7 @@ class GraphModel(LinearModel):
 
     def _list_length(self) -> tuple[Any, int]:
         """The setting for the number of neighbours, and its default."""
-        return self.n_candidates, CANDIDATES
+        return self.n_candidates, CANDIDATES if self.kernel == "linear" else NEIGHBOURS
 
     def _searches(self) -> bool:
         return self.graph is None or (isinstance(self.graph, str) and self.graph in ("knn", "sparse"))
@@ -66,7 +79,13 @@ class GraphModel(LinearModel):
     def _search(self, data: Dataset, seed: int = 0) -> Search:
         setting, default = self._list_length()
         k = min(default, data.shape[0] - 1) if setting in ("auto", None) else setting
+        if self._searches_embedding():
+            return Search(k, Metric("euclidean"), self.engine, self.patch_rows, seed, distinct=True)
         return Search(k, Metric(self.metric, self.metric_params or {}), self.engine, self.patch_rows, seed)
+
+    def _searches_embedding(self) -> bool:
+        """Whether neighbours are found as the default model finds them, among principal components."""
+        return self.kernel == "graph" and self.metric in ("euclidean", "cosine")
 
     def _edges(self, lists: NeighbourLists) -> ListEdges:
         setting, held = self._list_length()[0], lists.indices.shape[1]
@@ -74,7 +93,8 @@ class GraphModel(LinearModel):
             raise InputError(
                 f"The graph holds {held} neighbours for each row, fewer than the {setting} asked for."
             )
-        return ListEdges(lists, held if setting in ("auto", None) else setting)
+        automatic = held if self.kernel == "linear" else min(held, NEIGHBOURS)
+        return ListEdges(lists, automatic if setting in ("auto", None) else setting)
 
     def _sizes(self, data: Dataset) -> tuple[int, float, Needs]:
         """The rows in a patch, the edges of a row, and what finding them needs."""
@@ -86,7 +106,12 @@ class GraphModel(LinearModel):
         return min(edges.patch_rows, self._search(data).patch_size(data)), edges.degree, Needs()
 
     def _needs(self, data: Dataset, targets: Labels) -> Needs:
-        patch_rows, degree, searching = self._sizes(data)
+        searched = planned_features(data, SEARCH_WIDTH) if self._searches_embedding() else data
+        patch_rows, degree, searching = self._sizes(searched)
+        if self.kernel == "graph":
+            searching += graph_kernel_needs(data, patch_rows, degree, self.n_components)
+            data = planned_graph_features(data, self.n_components)
+            patch_rows = min(patch_rows, self._search(data).patch_size(data))
         if self._list_length()[0] is None and data.shape[0] > patch_rows:
             raise InputError(
                 f"n_candidates=None compares every pair of rows, so it is limited to one patch of "
@@ -98,21 +123,39 @@ class GraphModel(LinearModel):
         own = replace(own, stored=max(own.stored - searching.stored, 0) + 8 * degree * data.shape[0])
         return searching + own + model.needs(data, targets, graph=True)
 
-    def _fit(self, job: Job, data: Dataset, targets: Labels) -> Fitted:
-        seed = seed_of(self.random_state)
+    def _graph_of(self, job: Job, data: Dataset, seed: int) -> tuple[Any, Graph]:
+        """The edges to cut into tiles, and the graph to show for them."""
         lists = (
             neighbour_lists(job, data, self._search(data, seed))
             if self._searches()
             else job.adopt(given_lists(self.graph, data.shape[0]))
         )
-        edges = replace(self._edges(lists), most_rows=self._search(data).patch_size(data))
-        return self._fit_on(job, data, targets, seed, edges, Graph(lists, degree=edges.degree))
+        edges = self._edges(lists)
+        return edges, Graph(lists, degree=edges.degree)
+
+    def _fit(self, job: Job, data: Dataset, targets: Labels) -> Fitted:
+        seed = seed_of(self.random_state)
+        if self.kernel != "graph":
+            data = winsorised(job, data) if self.rescale else data
+            return self._fit_on(job, data, targets, seed, *self._graph_of(job, data, seed))
+        embedded = embed(job, data, "cosine" if self.metric == "cosine" else "euclidean", seed)
+        searched = embedded.dataset(embedded.embedding.search_width) if self._searches_embedding() else data
+        edges, graph = self._graph_of(job, searched, seed)
+        nearest = replace(edges, degree=min(edges.degree, KERNEL_NEIGHBOURS)) if graph.lists else edges
+        kernel, features = graph_kernel(job, embedded, nearest, graph, self.n_components, seed)
+        fitted = self._fit_on(job, features, targets, seed, edges, graph)
+        memory = fitted.memory + kernel.nbytes
+        return replace(fitted, predictor=GraphKernelPredictor(kernel, fitted.predictor), memory=memory)
 
     def _fit_on(self, job: Job, data: Dataset, labels: Labels, seed: int, edges: Any, graph: Graph) -> Fitted:
-        model = self._regression(seed)
+        model, weight = self._regression(seed), number_or_none(self.graph_weight)
+        if isinstance(edges, ListEdges):
+            edges = replace(edges, most_rows=self._search(data).patch_size(data))
 
         def build(stage: Stage) -> Fitted:
-            regression = GraphRegression(stage, data, labels, model, edges, self.solver == "matrix_free")
+            regression = GraphRegression(
+                stage, data, labels, model, edges, self.solver == "matrix_free", weight
+            )
             result, weighted = self._solve(regression, graph)
             reach = find_components(stage, regression.tiles, weighted.heat, labels.rows)
             fitted = self._labelled(stage, data, labels, result.features, result.fit, reach)
@@ -149,7 +192,7 @@ class SSGReLSR(GraphModel):
 
     def __init__(
         self,
-        alpha: float = 0.3,
+        alpha: float | str = "auto",
         *,
         graph: Any = "knn",
         graph_weight: float | str = "auto",
@@ -198,14 +241,14 @@ class SSGReLSR(GraphModel):
         nnz = checked_affinity(self.graph, data.shape[0]).nnz
         return self._search(data).patch_size(data), nnz / data.shape[0], Needs(driver=36 * nnz)
 
-    def _fit(self, job: Job, data: Dataset, targets: Labels) -> Fitted:
+    def _graph_of(self, job: Job, data: Dataset, seed: int) -> tuple[Any, Graph]:
         if not self._is_matrix():
-            return super()._fit(job, data, targets)
+            return super()._graph_of(job, data, seed)
         matrix, patch_rows = checked_affinity(self.graph, data.shape[0]), self._search(data).patch_size(data)
         home, n_patches = bands(matrix, patch_rows)
         rows, homes = (intake.placed(job, Dataset(ArrayRows(values))).rows for values in (matrix, home))
         edges = MatrixEdges(rows, homes, n_patches, patch_rows)
-        return self._fit_on(job, data, targets, seed_of(self.random_state), edges, Graph(None, matrix=matrix))
+        return edges, Graph(None, matrix=matrix)
 
     def _heat(self, data: Dataset, lists: NeighbourLists) -> Heat:
         power = 2 if self.weights == "heat" else 1
@@ -222,16 +265,16 @@ class SSGReLSR(GraphModel):
         return heat
 
     def _solve(self, regression: GraphRegression, graph: Graph) -> tuple[GraphFit, Graph]:
-        weight, survey = number_or_none(self.graph_weight), regression.data.known
+        survey = regression.data.known
         if graph.lists is None:
-            return regression.fit_given(weight), graph
+            return regression.fit_given(), graph
         if not self._is_sparse():
             heat = self._heat(regression.data, graph.lists)
-            return regression.fit_heat(graph.lists.indices, heat, weight), replace(graph, heat=heat)
+            return regression.fit_heat(graph.lists.indices, heat), replace(graph, heat=heat)
         if (sparsity := number_or_none(self.sparsity)) is None:
-            unit = self.rescale or self.kernel == "rbf"
+            unit = self.rescale or self.kernel != "linear"
             sparsity = SPARSITY * (1 if unit else survey.spread**2 + survey.mean @ survey.mean)
-        result = regression.fit_sparse(sparsity, self.n_candidates is None, weight)
+        result = regression.fit_sparse(sparsity, self.n_candidates is None)
         return result, replace(graph, learned=result.learned)
 
 
@@ -249,7 +292,7 @@ class SSGLReLSR(GraphModel):
 
     def __init__(
         self,
-        alpha: float = 0.3,
+        alpha: float | str = "auto",
         *,
         graph: Any = None,
         graph_weight: float | str = "auto",
@@ -278,6 +321,5 @@ class SSGLReLSR(GraphModel):
     reconstruction_weight: Any
 
     def _solve(self, regression: GraphRegression, graph: Graph) -> tuple[GraphFit, Graph]:
-        weights = number_or_none(self.graph_weight), number_or_none(self.reconstruction_weight)
-        result = regression.fit_learned(self.n_candidates is None, *weights)
+        result = regression.fit_learned(self.n_candidates is None, number_or_none(self.reconstruction_weight))
         return result, replace(graph, learned=result.learned, symmetric=False)

@@ -15,6 +15,7 @@ from largescale.graph.tiles import Edges, Tile, cut_into_tiles, cutting_bytes, i
 from largescale.graph.weights import Heat
 from largescale.io.labels import Labels
 from largescale.linalg.threads import map_rows, matmul
+from largescale.retargeted.cross_validation import Penalties
 from largescale.retargeted.graph_term import GraphTerm, TileTerm, tile_term
 from largescale.retargeted.passes import LinearSettings, labelled_rows
 from largescale.retargeted.predictor import FeatureMap
@@ -22,13 +23,10 @@ from largescale.retargeted.s_step import Costs, represent, represent_exactly
 from largescale.retargeted.w_step import ASSEMBLED_WIDTH, LinearFit
 from largescale.store.stores import Column
 
-#: By default a graph's edges weigh this much in all, for each labelled row. A learned graph can weigh more,
-#: because it drops the edges that cross between classes.
-FIXED_WEIGHT, LEARNED_WEIGHT = 0.1, 0.5
 #: By default the reconstruction term weighs this many times the graph term.
 RECONSTRUCTION_RATIO = 0.3
-#: The tolerance of the W step inside a round of SSGLReLSR, as a share of the rounds' own.
-INNER_TOLERANCE = 0.1
+#: The tolerance of the W step inside a round of SSGLReLSR, as a share of the rounds' own, and its most steps.
+INNER_TOLERANCE, INNER_ROUNDS = 0.1, 200
 
 
 @dataclass(frozen=True)
@@ -83,85 +81,110 @@ class GraphRegression:
         model: LinearSettings,
         edges: Edges,
         matrix_free: bool,
+        graph_weight: float | None,
     ) -> None:
-        self.stage, self.data, self.model, self.n_labelled = stage, data, model, len(labels.rows)
-        self.features = model.feature_map(stage, data)
-        self.problem = model.problem(labelled_rows(stage, data, labels), self.features, labels)
+        self.stage, self.data, self.model, self.graph_weight = stage, data, model, graph_weight
+        # A landmark on a labelled row lets the fit meet that label with a spike, which costs little along
+        # the graph. The label then reaches no other row.
+        few = graph_weight != 0 and 2 * len(labels.rows) <= data.shape[0]
+        self.features = model.feature_map(stage, data, shunned=labels.rows if few else None)
+        self.problem, self.validation = model.problem(
+            labelled_rows(stage, data, labels), self.features, labels
+        )
         self.tiles = cut_into_tiles(stage, data, edges)
         rows = self.tiles.gather(stage, "Gathering each tile's rows", data)
-        self.assembled = self.features.width <= ASSEMBLED_WIDTH and not matrix_free
+        #: Whether ZᵀLZ can be formed, and whether the W step is given it so.
+        self.formable = self.features.width <= ASSEMBLED_WIDTH
+        self.assembled = self.formable and not matrix_free
         #: What every task on a tile is given.
-        self.common = rows, stage.share(self.features), self.assembled
+        self.common = rows, stage.share(self.features)
         self.term_bytes = _term_bytes(data, model, len(labels.classes))
         self.per_row = (
             _tile_row_bytes(data, model, edges.degree, len(labels.classes))
             + self.term_bytes / self.tiles.most_rows
         )
 
-    def _term(self, stage: Stage, title: str, function: Any, *arguments: Any) -> GraphTerm:
-        terms = self.tiles.map(stage, title, function, *self.common, *arguments, per_row=self.per_row)
-        return GraphTerm.of(
-            stage, terms, self.term_bytes if self.assembled else self.tiles.most_rows * self.per_row
+    def _term(self, stage: Stage, title: str, assembled: bool, function: Any, *arguments: Any) -> GraphTerm:
+        terms = self.tiles.map(
+            stage, title, function, *self.common, assembled, *arguments, per_row=self.per_row
         )
+        return GraphTerm.of(
+            stage, terms, self.term_bytes if assembled else self.tiles.most_rows * self.per_row
+        )
+
+    def _given_penalties(self) -> Penalties | None:
+        alpha, weight = self.model.alpha, self.graph_weight
+        return None if alpha is None or weight is None else Penalties(alpha, weight)
+
+    def _chosen_penalties(self, term: GraphTerm) -> Penalties:
+        return self.validation.penalties(term.summed, self.model.alpha, self.graph_weight, self.model.kernel)
 
     def _solve(
-        self, stage: Stage, term: GraphTerm, weight: float, start: LinearFit | None, tol: float, max_iter: int
+        self,
+        stage: Stage,
+        term: GraphTerm,
+        penalties: Penalties,
+        start: LinearFit | None,
+        tol: float,
+        max_iter: int,
     ) -> LinearFit:
-        return self.problem.solve(
-            term.weighted(stage, weight, self.tiles.most_rows * self.per_row), start, tol, max_iter
-        )
+        weighted = term.weighted(stage, penalties.graph_weight, self.tiles.most_rows * self.per_row)
+        return replace(self.problem, alpha=penalties.alpha).solve(weighted, start, tol, max_iter)
 
-    def _fit_fixed(self, graph_weight: float | None, function: Any, *arguments: Any) -> tuple[GraphFit, int]:
+    def _fit_fixed(self, function: Any, *arguments: Any) -> tuple[GraphFit, int]:
         def solve(part: Stage) -> tuple[GraphFit, int]:
-            term = self._term(part, "Building the Laplacian", function, *arguments)
-            weight = (
-                FIXED_WEIGHT * self.n_labelled / (term.total_weight or 1)
-                if graph_weight is None
-                else graph_weight
-            )
-            fit = self._solve(part, term, weight, None, self.model.tol, self.model.max_iter)
-            return GraphFit(self.features, fit, weight), term.list_width
+            title = "Building the Laplacian"
+            term = formed = self._term(part, title, self.assembled, function, *arguments)
+            if (penalties := self._given_penalties()) is None:
+                # The solver must not change the model, so the choice always sees ZᵀLZ if it can be formed.
+                if self.formable and not self.assembled:
+                    formed = self._term(part, title, True, function, *arguments)
+                penalties = self._chosen_penalties(formed)
+            fit = self._solve(part, term, penalties, None, self.model.tol, self.model.max_iter)
+            return GraphFit(self.features, fit, penalties.graph_weight), term.list_width
 
         return self.stage.checkpoint(solve)
 
-    def fit_heat(self, indices: Column, heat: Heat, graph_weight: float | None) -> GraphFit:
+    def fit_heat(self, indices: Column, heat: Heat) -> GraphFit:
         """On the graph with an edge wherever either row lists the other."""
         lists = self.tiles.gather_columns(self.stage, "Finding mutual neighbours", indices)
-        return self._fit_fixed(graph_weight, _heat_term, lists, heat)[0]
+        return self._fit_fixed(_heat_term, lists, heat)[0]
 
-    def fit_given(self, graph_weight: float | None) -> GraphFit:
+    def fit_given(self) -> GraphFit:
         """On the edges' own weights, which are symmetric."""
-        return self._fit_fixed(graph_weight, _given_term)[0]
+        return self._fit_fixed(_given_term)[0]
 
-    def fit_sparse(self, sparsity: float, exact: bool, graph_weight: float | None) -> GraphFit:
+    def fit_sparse(self, sparsity: float, exact: bool) -> GraphFit:
         """On (A + Aᵀ) / 2, where A rebuilds each row from few others."""
         lists = self.stage.results()
-        result, width = self._fit_fixed(
-            graph_weight, _learned_term, None, _SStep(sparsity, exact, 0.5, None, lists)
-        )
+        result, width = self._fit_fixed(_learned_term, None, _SStep(sparsity, exact, 0.5, None, lists))
         return replace(result, learned=self._in_row_order(lists, width))
 
-    def fit_learned(
-        self, exact: bool, graph_weight: float | None, reconstruction_weight: float | None
-    ) -> GraphFit:
+    def fit_learned(self, exact: bool, reconstruction_weight: float | None) -> GraphFit:
         """Alternate S and W steps, from the model that has no graph."""
-        model, stage = self.model, self.stage
-        # The weights that rebuild a row add up to about 1.
-        g = LEARNED_WEIGHT * self.n_labelled / self.data.shape[0] if graph_weight is None else graph_weight
+        model, stage, earlier = self.model, self.stage, None
+        if (penalties := self._given_penalties()) is None:
+            # The S of W = 0 knows nothing of the labels. A later one would give the held-out labels away.
+            first = _SStep(0.0, exact, 1.0, None, earlier := stage.results())
+            arguments = "Learning the first graph", self.formable, _learned_term, None, first
+            penalties = stage.checkpoint(lambda part: self._chosen_penalties(self._term(part, *arguments)))
+        g, tol = penalties.graph_weight, INNER_TOLERANCE * model.tol
         r = (RECONSTRUCTION_RATIO * g or 1.0) if reconstruction_weight is None else reconstruction_weight
-        tol = INNER_TOLERANCE * model.tol
-        fit, objective, earlier = self.problem.solve(None, None, tol, 200), list[float](), None
+        fit = replace(self.problem, alpha=penalties.alpha).solve(None, None, tol, INNER_ROUNDS)
+        objective = list[float]()
         while len(objective) < model.max_iter:
             step = _SStep(0.0, exact, 1.0, earlier, stage.results())
 
             def one_round(
                 part: Stage, step: _SStep = step, fit: LinearFit = fit
             ) -> tuple[LinearFit, float, int]:
-                weights = part.share(np.sqrt(g / r) * fit.weights)
-                term = self._term(
-                    part, f"Learning the graph, round {len(objective) + 1}", _learned_term, weights, step
+                title, weights = (
+                    f"Learning the graph, round {len(objective) + 1}",
+                    np.sqrt(g / r) * fit.weights,
                 )
-                return self._solve(part, term, g, fit, tol, 200), term.reconstruction_error, term.list_width
+                term = self._term(part, title, self.assembled, _learned_term, part.share(weights), step)
+                fit = self._solve(part, term, penalties, fit, tol, INNER_ROUNDS)
+                return fit, term.reconstruction_error, term.list_width
 
             before, (fit, error, width) = fit, stage.checkpoint(one_round)
             objective.append(fit.objective[-1] + r * error)

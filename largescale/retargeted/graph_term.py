@@ -22,7 +22,6 @@ class TileTerm(NamedTuple):
     """One tile's share of the graph term."""
 
     term: Array | Operands
-    total_weight: float
     reconstruction_error: float = 0.0
     #: The width of the tile's learned lists.
     list_width: int = 0
@@ -30,9 +29,9 @@ class TileTerm(NamedTuple):
 
 def tile_term(edges: Block, rows: Block, assembled: bool, *extra: Any) -> TileTerm:
     if assembled:
-        return TileTerm(quadratic_form(edges, rows), float(edges.sum()), *extra)
+        return TileTerm(quadratic_form(edges, rows), *extra)
     matrix = laplacian(edges)
-    return TileTerm(Operands(rows, matrix, form_diagonal(matrix, rows)), float(edges.sum()), *extra)
+    return TileTerm(Operands(rows, matrix, form_diagonal(matrix, rows)), *extra)
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,6 @@ class GraphTerm:
     terms: Results
     #: The assembled matrix, or else the diagonal to precondition with.
     summed: Array
-    total_weight: float
     reconstruction_error: float
     list_width: int
 
@@ -69,16 +67,12 @@ class GraphTerm:
         return Penalty(product, weight * self.summed)
 
 
-def _summed(terms: Results) -> tuple[Array, float, float, int]:
-    summed, weight, error, width = np.zeros(()), 0.0, 0.0, 0
+def _summed(terms: Results) -> tuple[Array, float, int]:
+    summed, error, width = np.zeros(()), 0.0, 0
     for tile in terms:
         summed = summed + (tile.term.diagonal if isinstance(tile.term, Operands) else tile.term)
-        weight, error, width = (
-            weight + tile.total_weight,
-            error + tile.reconstruction_error,
-            max(width, tile.list_width),
-        )
-    return summed, weight, error, width
+        error, width = error + tile.reconstruction_error, max(width, tile.list_width)
+    return summed, error, width
 
 
 def _product(number: int, terms: Results, weights: Array) -> Array:

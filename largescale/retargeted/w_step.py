@@ -27,6 +27,7 @@ class LinearFit:
     #: The objective after each round.
     objective: list[float]
     converged: bool
+    alpha: float
 
 
 class Penalty(NamedTuple):
@@ -87,7 +88,7 @@ class WStep:
         n, d = rows.shape
         # Without a ridge this gives the solution of least norm.
         alpha = max(self.alpha, 1e-13 * float(np.vdot(rows, rows)) / d, 1e-150)
-        factor = np.full((1, 1), np.sqrt(alpha)) if graph_term is None else _cholesky(graph_term, alpha)
+        factor = np.full((1, 1), np.sqrt(alpha)) if graph_term is None else ridged_cholesky(graph_term, alpha)
 
         def divide(values: Array, transposed: bool) -> Array:
             if graph_term is None:
@@ -163,8 +164,8 @@ class WStep:
             change = float(np.linalg.norm(direction[:-1]) / (np.linalg.norm(unknowns[:-1]) or 1))
             change = max(change, float(np.abs(direction[-1]).max()))
             if step == 0 or change <= tol:
-                return LinearFit(unknowns[:-1], unknowns[-1], objective, True)
-        return LinearFit(unknowns[:-1], unknowns[-1], objective, False)
+                return LinearFit(unknowns[:-1], unknowns[-1], objective, True, self.alpha)
+        return LinearFit(unknowns[:-1], unknowns[-1], objective, False, self.alpha)
 
     def _line_minimum(self, scores: Array, moved: Array, linear: Any, quadratic: Any) -> float:
         """A step at or just short of the minimum along a line, where the slope is piecewise linear."""
@@ -173,7 +174,9 @@ class WStep:
             there = scores + step * moved
             targets = self.rule(there, self.codes)
             slope = np.vdot(there - targets.values, moved) + linear + step * quadratic
-            correction = slope / (np.vdot(targets.curvature(moved), moved) + quadratic or np.inf)
+            # Along a flat line, rounding can leave the curvature just below zero.
+            curvature = np.vdot(targets.curvature(moved), moved) + quadratic
+            correction = slope / curvature if curvature > 0 else 0.0
             if abs(correction) <= (1e-2 if slope <= 0 else 1e-9) * step:
                 return step
             low, high = (step, high) if slope < 0 else (low, step)
@@ -181,7 +184,7 @@ class WStep:
         return low
 
 
-def _cholesky(matrix: Array, ridge: float) -> Array:
+def ridged_cholesky(matrix: Array, ridge: float) -> Array:
     """The lower factor of matrix + ridge·I. The ridge grows if rounding has left the matrix indefinite."""
     while True:
         try:
@@ -197,13 +200,13 @@ def solve_normal_equations(
     n = counts.sum()
     mean, shares = class_sums.sum(axis=1) / n * fit_intercept, counts / n * fit_intercept
     gram, right = gram - n * np.outer(mean, mean), class_sums - np.outer(mean, counts)
-    alpha = max(alpha, 1e-13 * np.trace(gram) / len(gram), 1e-150)
-    factor = _cholesky(gram, alpha), True
+    ridge = max(alpha, 1e-13 * np.trace(gram) / len(gram), 1e-150)
+    factor = ridged_cholesky(gram, ridge), True
     solution = conjugate_gradients(
-        lambda w: gram @ w + alpha * w,
+        lambda w: gram @ w + ridge * w,
         right,
         precondition=lambda r: scipy.linalg.cho_solve(factor, r),
         max_iter=5,
     )
     objective = n - shares @ counts - np.vdot(solution.x, right)
-    return LinearFit(solution.x, shares - mean @ solution.x, [float(objective)], True)
+    return LinearFit(solution.x, shares - mean @ solution.x, [float(objective)], True, alpha)

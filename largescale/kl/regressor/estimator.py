@@ -15,7 +15,7 @@ from largescale.engine.plan import Needs
 from largescale.engine.running import seed_of
 from largescale.engine.stage import Stage
 from largescale.errors import InputError
-from largescale.io.data import Data, open_data
+from largescale.io.data import Data
 from largescale.io.result_tables import with_ids
 from largescale.io.tables import check_destination, write_table
 from largescale.kl.inputs import read_prior, read_targets
@@ -119,20 +119,19 @@ class KLRegressor(RegressorMixin, Model):
 
     def predict(self, X: Any, out: Location | None = None) -> Any:
         """Each row's predicted value. With `out`, also write a table there, in the extension's format."""
-        check_is_fitted(self)
-        given = open_data(X)
-        if out is not None:
-            check_destination(out, inputs=[given.origin])
+        if out is None:
+            return self._applied(X, fitted_values, np.float64)
+        given = self._opened_new(X)
+        check_destination(out, inputs=[given.origin])
         column, lazy = self._apply(given, fitted_values, np.float64)
-        if out is not None:
-            _write(out, {"prediction": column}, given.id_column, given.ids)
+        _write(out, {"prediction": column}, given.id_column, given.ids)
         return LazyArray(column) if lazy else np.asarray(LazyArray(column))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on the rows that have a target."""
         from sklearn.metrics import r2_score
 
-        given = open_data(X)
+        given = self._opened_new(X)
         predicted = np.asarray(self.predict(given))
         known = ~np.isnan(truth := read_targets(given, y, len(predicted)))
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]

@@ -7,6 +7,8 @@ from largescale.store.kinds.upgrade import Fields, Upgrade, becomes
 CLASSES = {
     "linear-predictor": "retargeted.predictor:LinearPredictor",
     "feature-map": "retargeted.predictor:FeatureMap",
+    "graph-kernel": "retargeted.graph_kernel:GraphKernel",
+    "graph-kernel-predictor": "retargeted.graph_kernel:GraphKernelPredictor",
     "nystrom": "linalg.nystrom:Nystrom",
     "residual-classifier": "kl.classifiers.decision:ResidualClassifier",
     "kl-dictionary": "kl.classifiers.dictionary:Dictionary",
