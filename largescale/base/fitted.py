@@ -9,6 +9,7 @@ from largescale.engine.origin import Origin
 from largescale.engine.progress import Cost
 from largescale.graph.knn_graph import Graph
 from largescale.io.labels import Labels
+from largescale.io.schema import Schema
 from largescale.store.stores import Column
 
 
@@ -44,6 +45,8 @@ class Fitted:
     memory: float = 0
     #: The column that named the training rows.
     id_column: str | None = None
+    #: How named columns become the predictor's features.
+    schema: Schema | None = None
 
 
 @dataclass(frozen=True)

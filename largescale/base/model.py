@@ -15,20 +15,27 @@ from sklearn.utils._param_validation import Interval, InvalidParameterError, Str
 from sklearn.utils.validation import check_is_fitted
 
 from largescale.base import rounds
+from largescale.base.blank_rows import with_blank_rows
 from largescale.base.fitted import Fitted, Saved, Training
 from largescale.base.partitions import by_partition
 from largescale.base.prediction import apply_to_rows
+from largescale.base.understood import FitPlan, Understood
 from largescale.blocks import Array, Block
 from largescale.engine import intake
 from largescale.engine.dataset import Dataset
 from largescale.engine.ids import store_ids
+from largescale.engine.intake import Intake
 from largescale.engine.job import Job
 from largescale.engine.origin import Origin
-from largescale.engine.plan import Needs, Plan
+from largescale.engine.plan import Needs
 from largescale.engine.running import running
 from largescale.errors import InputError
 from largescale.io.data import Data, open_data
 from largescale.io.formats.columns import Tabular, find
+from largescale.io.labels import Labels
+from largescale.io.rows import RowStream
+from largescale.io.schema import Schema
+from largescale.io.schema_fit import RESTATES, Targets
 from largescale.store import runs
 from largescale.store.lazy import LazyArray
 from largescale.store.pickling import portable
@@ -44,6 +51,33 @@ RUNNING = ("memory_limit", "work_dir", "n_jobs", "verbose")
 
 def number_or_none(setting: float | str) -> float | None:
     return None if isinstance(setting, str) else float(setting)
+
+
+def _known(targets: Any) -> Targets:
+    """From classes, or from a regression's value and prior for each row."""
+    if isinstance(targets, Labels):
+        return Targets(targets.rows, targets.codes)
+    return Targets(rows := np.flatnonzero(targets.prior), targets.values[rows])
+
+
+def _origin(given: Data, data: Dataset, found: Intake) -> Origin:
+    """Its options must give the same features again, without the labels."""
+    origin = Origin.of(given, data)
+    if not (restating := [name for name, why in found.left_out.items() if why == RESTATES]):
+        return origin
+    dropped = [*given.source.choice.dropped, *restating]
+    return replace(origin, options=origin.options | {"drop_columns": dropped})
+
+
+def _column_attributes(found: Intake) -> dict[str, Any]:
+    if (schema := found.schema) is None:
+        return {"n_features_in_": found.data.shape[1]}
+    attributes: dict[str, Any] = {"n_features_in_": len(schema.names)}
+    if schema.unnamed is None:
+        attributes["feature_names_in_"] = np.array(schema.names, object)
+    if schema.makes_indicators:
+        attributes["encoded_features_"] = np.array(schema.feature_names, object)
+    return attributes
 
 
 class Model(BaseEstimator):
@@ -96,15 +130,23 @@ class Model(BaseEstimator):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         return given
 
-    def _planned(self, job: Job, given: Data, y: Any) -> tuple[Dataset, Any, Plan]:
-        data = intake.readable(job, given.source)
-        targets = self._targets(given, y, data.shape[0])
-        plan = intake.plan(job, data, self._needs(data, targets))
+    def _planned(self, job: Job, given: Data, y: Any) -> tuple[Intake, Any, FitPlan]:
+        source, rows, tally = intake.read(job, given.source)
+        targets = self._targets(given, y, rows.shape[0])
+        known = _known(targets)
+        found = Intake.of(source, rows, tally, known)
+        found = replace(found, data=replace(found.data, blank=intake.blank_rows(rows)))
+        found.warn()
+        plan = intake.plan(job, found.data, self._needs(found.data, targets))
         job.announce(plan)
-        return data, targets, plan
+        understood = Understood.of(found, len(known.rows), targets if isinstance(targets, Labels) else None)
+        return found, targets, FitPlan(**vars(plan), understood=understood)
 
-    def plan(self, X: Any, y: Any = None) -> Plan:
-        """The memory and disk that `fit` would need. A job that cannot fit is refused."""
+    def plan(self, X: Any, y: Any = None) -> FitPlan:
+        """What `fit` would make of its input, and the memory and disk that it would need.
+
+        A job that cannot fit is refused.
+        """
         given = self._opened(X, y)
         with self._job(given) as job:
             job.dry = True
@@ -114,17 +156,21 @@ class Model(BaseEstimator):
         """Learn from the rows of X. Both X and y may be in memory, lazy or paths."""
         given = self._opened(X, y)
         with self._job(given) as job:
-            data, targets, _ = self._planned(job, given, y)
+            found, targets, plan = self._planned(job, given, y)
             ids = store_ids(job, given)
-            surveyed = intake.surveyed(job, data)
-            origin = Origin.of(given, surveyed)
-            fitted = self._fit(job, surveyed, targets)
-        attributes = {**fitted.attributes, "n_features_in_": data.shape[1]}
-        if data.rows.columns is not None:
-            attributes["feature_names_in_"] = np.array(data.rows.columns, object)
-        training = replace(fitted.training or Training(), ids=ids, costs=job.meter.costs, origin=origin)
-        fitted = replace(fitted, attributes=attributes, training=training, id_column=given.id_column)
-        self._adopt(rounds.after(getattr(self, "_fitted", None), fitted), lazy=not data.rows.in_memory)
+            if isinstance(given.source, RowStream):  # Its rows, labels and ids were read in turn.
+                given.source.check_unchanged()
+            data = intake.surveyed(job, found.data)
+            origin = _origin(given, data, found)
+            fitted = with_blank_rows(job, self._fit(job, data, targets), found.data.blank)
+        attributes = fitted.attributes | _column_attributes(found)
+        training = fitted.training or Training()
+        training = replace(training, attributes=training.attributes | {"understood_": plan.understood})
+        training = replace(training, ids=ids, costs=job.meter.costs, origin=origin)
+        fitted = replace(
+            fitted, attributes=attributes, training=training, id_column=given.id_column, schema=found.schema
+        )
+        self._adopt(rounds.after(getattr(self, "_fitted", None), fitted), lazy=not found.data.rows.in_memory)
         self._warn()
         return self
 
@@ -153,20 +199,11 @@ class Model(BaseEstimator):
             return replace(given, id_column=find(name, given.source.named_columns()))
         return given
 
-    def _check_width(self, data: Dataset) -> None:
-        if data.shape[1] != self.n_features_in_:
-            raise InputError(
-                f"X has {data.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
+    @property
+    def _schema(self) -> Schema | None:
+        """Format 1 kept only the names of the columns."""
         names = getattr(self, "feature_names_in_", None)
-        if names is not None and data.rows.columns is not None:
-            for place, (expected, found) in enumerate(zip(names, data.rows.columns, strict=True)):
-                if expected.strip().casefold() != found.strip().casefold():
-                    raise InputError(
-                        "The feature names should match those that were passed during fit, in the same "
-                        f"order: column {place} is {found!r} and was {expected!r}."
-                    )
+        return self._fitted.schema or (None if names is None else Schema(list(names)))
 
     def _apply(
         self, X: Any, function: Callable[[Any, Block], Array], dtype: Any, *width: int, returned: int = 0
@@ -179,8 +216,7 @@ class Model(BaseEstimator):
         check_is_fitted(self)
         given = open_data(X)
         with self._job(given) as job:
-            data = intake.readable(job, given.source, self.n_features_in_)
-            self._check_width(data)
+            data = intake.as_fitted(job, given.source, self._schema, self.n_features_in_, type(self).__name__)
             column = apply_to_rows(
                 job,
                 data,

@@ -11,9 +11,10 @@ from scipy import sparse
 from largescale.blocks import Array, Block, sample_rows, stack
 from largescale.engine.stage import Results, Stage
 from largescale.errors import InputError
-from largescale.io.rows import Rows
+from largescale.io.rows import BlankRows, Rows, rewritten
 from largescale.linalg.projection import searchable
 from largescale.linalg.scaling import Scaling, narrowed
+from largescale.store import records
 from largescale.store.stores import Column
 
 BLOCK_VALUES = 1 << 24
@@ -43,12 +44,42 @@ class Survey:
 
 
 @dataclass(frozen=True)
+class Checksums:
+    """Each block's fingerprint in its narrowest dtype, as the survey found it."""
+
+    rows: Rows
+    block_rows: int
+    names: Array
+    dtypes: Array
+
+    @classmethod
+    def of(cls, data: "Dataset", names: Sequence[str], dtypes: Sequence[str]) -> "Checksums":
+        return cls(
+            data.rows,
+            data.block_rows,
+            np.array(names, "S"),
+            np.array([np.dtype(name).char for name in dtypes], "S"),
+        )
+
+    def check(self, data: "Dataset", number: int, block: Block) -> None:
+        """What is made of a block is stored under the survey's fingerprint, so it must be the same."""
+        if data.rows is not self.rows or data.block_rows != self.block_rows:
+            return
+        found = records.fingerprint(block.astype(self.dtypes[number].decode(), copy=False))
+        if found != self.names[number].decode():
+            raise rewritten("The input")
+
+
+@dataclass(frozen=True)
 class Dataset:
     rows: Rows
     #: Without a survey, each block is checked as it is read.
     survey: Survey | None = None
     #: How many values a pass makes for each row, where that may be more than it reads.
     output_width: int = 1
+    #: For rows that someone else could rewrite between passes.
+    checksums: Checksums | None = None
+    blank: BlankRows | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -99,7 +130,7 @@ class Dataset:
         decoded = (
             0 if self.rows.in_memory else (2 * n + 2 * min(self.rows.chunk_rows, self.shape[0])) * stored
         )
-        return decoded + min(self.block_rows, n) * self.row_bytes
+        return decoded + self.rows.extra_bytes + min(self.block_rows, n) * self.row_bytes
 
     def pass_bytes(self, per_row: float) -> float:
         """The peak of a task that uses `per_row` more bytes for each row of its block."""
@@ -128,11 +159,17 @@ class Dataset:
         for _, group in groupby(numbers, key=lambda number: number // self.blocks_per_read):
             together = list(group)
             first = self.bounds(together[0])[0]
-            rows = self.rows.read(first, self.bounds(together[-1])[1])
+            rows = self.rows.read(first, last := self.bounds(together[-1])[1])
+            if rows.shape != (last - first, self.shape[1]):
+                raise rewritten("The input")
             for number in together:
                 start, stop = self.bounds(number)
                 block = rows if len(together) == 1 else rows[start - first : stop - first]
-                yield number, self._prepared(block, start)
+                with np.errstate(invalid="ignore"):  # A rewritten block may not fit the survey's dtype.
+                    block = self._prepared(block, start)
+                    if self.checksums is not None:
+                        self.checksums.check(self, number, block)
+                yield number, block
 
     def map(
         self,

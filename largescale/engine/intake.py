@@ -1,84 +1,127 @@
 """From whatever the user gave to a dataset that every task can read."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+import warnings
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from largescale.blocks import Array, Block, dense, slices, stack
-from largescale.engine.dataset import Dataset, Survey
+from largescale.engine.dataset import Checksums, Dataset, Survey
+from largescale.engine.importing import imported
 from largescale.engine.job import Job
 from largescale.engine.plan import Needs, Plan
 from largescale.engine.progress import watcher
-from largescale.engine.stage import Stage
 from largescale.errors import InputError
+from largescale.io.alignment import aligned, places_by_name, places_by_order
+from largescale.io.failures import retried
 from largescale.io.formats import open_rows
-from largescale.io.rows import ArrayRows, Rows, RowStream
+from largescale.io.formats.choice import reasons
+from largescale.io.formats.matrix import listing
+from largescale.io.formats.table import Table, Tally
+from largescale.io.rows import ArrayRows, BlankRows, Rows, Source
+from largescale.io.schema import Schema, features_of
+from largescale.io.schema_fit import Targets, fit_schema
 from largescale.linalg.moments import Moments, narrowest_dtype
 from largescale.store import records
-from largescale.store.copies import CopiedRows, Part, store_batch
-from largescale.store.stores import Store
+from largescale.store.copies import CopiedRows, store_batch
 
+#: Nobody needs a warning that such columns are not features.
+NO_LOSS = ("empty", "the same in every row", "beside the vectors")
 MOST_ROWS = 2**31 - 1
 #: A job over more values than this keeps its scratch in the work folder, where it can resume.
 LONG_JOB_VALUES = 1 << 26
-#: The peak of importing one shard of a stream.
-SHARD_BYTES = 1.2e8
+
+
+@dataclass(frozen=True)
+class Intake:
+    """The features of an input, and how they came from its columns."""
+
+    data: Dataset
+    schema: Schema | None
+    left_out: dict[str, str]
+    #: The number of empty cells, by place among the schema's columns.
+    gaps: dict[int, int]
+
+    @classmethod
+    def of(cls, source: Any, rows: Rows, tally: Tally, targets: Targets | None = None) -> "Intake":
+        """Fit a schema to what `read` gave."""
+        if not isinstance(source, Source):
+            return cls(Dataset(rows), None, {}, {})
+        schema, places, left_out = retried(fit_schema, source, rows, tally, targets)
+        gaps = {i: tally.gaps[j] for i, j in enumerate(places) if j in tally.gaps}
+        return cls(
+            Dataset(features_of(rows, places, schema, bool(gaps)) if schema else rows), schema, left_out, gaps
+        )
+
+    def warn(self) -> None:
+        if doubtful := {name: why for name, why in self.left_out.items() if why not in NO_LOSS}:
+            warnings.warn(
+                f"Left out of the features: {reasons(doubtful)}. To settle it, use --id-column, "
+                "--drop-columns or --columns.",
+                stacklevel=3,
+            )
+
+
+def _opened(X: Any) -> Any:
+    return X if hasattr(X, "__dask_graph__") and not hasattr(X, "columns") else open_rows(X)
+
+
+def read(job: Job, X: Any, width: int = 0) -> tuple[Any, Rows, Tally]:
+    """The opened input, its rows before any schema, and what reading them found."""
+    rows, tally = imported(job, source := _opened(X), width)
+    if rows.shape[0] > MOST_ROWS:
+        raise InputError(f"The input has {rows.shape[0]:,} rows; the limit is {MOST_ROWS:,}.")
+    return source, rows, tally
+
+
+def blank_rows(rows: Rows) -> BlankRows | None:
+    if (blank := retried(rows.blank)) is not None:
+        warnings.warn(blank.message, stacklevel=3)
+    return blank
 
 
 def readable(job: Job, X: Any, width: int = 0) -> Dataset:
-    """Open the input. What can only be read from the top, or is a dask graph, is copied once.
-
-    A stream of sparse rows does not state its width, so it is taken to be at least `width`.
-    """
-    if hasattr(X, "__dask_graph__"):
-        rows: Rows = _copy_dask(job, X)
-    elif isinstance(source := open_rows(X), RowStream):
-        parts = job.stage("rows", source.signature, lambda stage: _copy_stream(stage, source))
-        rows = CopiedRows(parts, source.columns, width)
-    else:
-        rows = source
-    if rows.shape[0] > MOST_ROWS:
-        raise InputError(f"The input has {rows.shape[0]:,} rows; the limit is {MOST_ROWS:,}.")
-    return Dataset(rows)
+    """The features of an input without labels. A stream of sparse rows is at least `width` wide."""
+    source, rows, tally = read(job, X, width)
+    blank_rows(rows)
+    (found := Intake.of(source, rows, tally)).warn()
+    return found.data
 
 
-def _copy_stream(stage: Stage, source: RowStream) -> list[Part]:
-    watcher().note("Importing the rows.")
-    if (shards := source.shards()) and not stage.job.dry:
-        numbers = [[number] for number in range(len(shards))]
-        copied = stage.map_groups(
-            "Importing rows", _copy_shard, numbers, stage.store, stage.path, memory=SHARD_BYTES, own=shards
-        )
-        return [part for parts in copied for part in parts]
-    with stage.job.meter.step("Importing rows", 0, 1) as advance:
-        parts = next(_copy_shard([0], stage.store, stage.path, source.batches))
-        advance(1)
-    return parts
+def as_fitted(job: Job, X: Any, schema: Schema | None, n_columns: int, model: str) -> Dataset:
+    """New rows as the features of a model that was fitted on `n_columns` columns."""
+    source, places = _opened(X), None
+    if isinstance(source, Table):
+        source = aligned(source, schema)
+    elif isinstance(source, Source):
+        places = places_by_name(schema, source.columns)
+    _, rows, tally = read(job, source, n_columns)
+    by_column = isinstance(source, Table) and not source.selection.is_vector
+    if places is None and schema is not None:
+        places = list(range(rows.shape[1])) if by_column else places_by_order(schema, rows.shape[1])
+    if schema is not None and schema.categories and not by_column:
+        names = listing([schema.names[j] for j in schema.categories], 5)
+        raise InputError(f"{model} was fitted on a table with categories in {names}, so it needs a table.")
+    if (width := len(places) if places else rows.shape[1]) != n_columns:
+        raise InputError(f"X has {width} features, but {model} is expecting {n_columns} features as input.")
+    blank = blank_rows(rows)
+    if schema is None or places is None:
+        return Dataset(rows, blank=blank)
+    _note_unseen(schema, tally)
+    # Only a table has empty cells: NaN in an array is refused.
+    schema = schema if by_column else replace(schema, medians=None)
+    return Dataset(features_of(rows, places, schema, bool(tally.gaps)), blank=blank)
 
 
-def _copy_shard(
-    numbers: Sequence[int], store: Store, path: str, shard: Callable[[], Iterator[Block]]
-) -> Iterator[list[Part]]:
-    batches = enumerate(shard())
-    yield [part for i, batch in batches for part in store_batch(store, f"{path}/{numbers[0]}-{i}", batch)]
-
-
-def _copy_dask(job: Job, X: Any) -> Rows:
-    import dask
-
-    columns = [str(name) for name in X.columns] if hasattr(X, "columns") else None
-    X = X.to_dask_array() if columns else X
-    if X.ndim != 2 or X.dtype.kind not in "biuf":
-        raise InputError(f"Rows must be a 2-D array of real numbers, not a {X.ndim}-D array of {X.dtype}.")
-    blocks = (X if X.numblocks[1] == 1 else X.rechunk({1: -1})).to_delayed().ravel()
-    path = job.passing().next_path()
-    writes = [dask.delayed(store_batch)(job.disk, f"{path}/{i}", block) for i, block in enumerate(blocks)]
-    with job.meter.step("Importing rows", 0, 1) as advance:
-        stored = dask.compute(*writes)
-        advance(1)
-    return CopiedRows([part for parts in stored for part in parts], columns)
+def _note_unseen(schema: Schema, tally: Tally) -> None:
+    for j, known in schema.categories.items():
+        counts = tally.texts.get(j) or {}
+        if others := sorted(counts.keys() - set(known), key=lambda text: -counts[text]):
+            watcher().note(
+                f"{sum(counts[text] for text in others):,} rows have a category of {schema.names[j]!r} "
+                f"that was rare or absent in the fit, and go by their other columns: {listing(others, 5)}."
+            )
 
 
 def plan(job: Job, data: Dataset, needs: Needs, *, once: bool = False) -> Plan:
@@ -106,13 +149,13 @@ def surveyed(job: Job, data: Dataset) -> Dataset:
     held: Any = None
     if job.small and not data.rows.in_memory:
         held = [None] * data.n_blocks if data.sparse else np.empty(data.shape, data.block_dtype)
-    names, dtypes = [], {"uint8"}
+    names, dtypes = [], []
     total: Moments | None = None
     for name, dtype, block_moments in data.map(
         stage, "Checking rows", _look, held, data.block_rows, per_row=data.row_bytes
     ):
         names.append(name)
-        dtypes.add(dtype)
+        dtypes.append(dtype)
         total = block_moments if total is None else total + block_moments
     stage.discard_scratch()
     assert total is not None
@@ -120,12 +163,13 @@ def surveyed(job: Job, data: Dataset) -> Dataset:
     mean: Array = dense(total.total)[0] / m
     spread = float(np.sqrt(max(total.scatter, 0) / m))
     fingerprint = records.fingerprint((data.shape, names))
-    survey = Survey(fingerprint, np.result_type(*dtypes).name, mean, spread, total.fence)
+    survey = Survey(fingerprint, np.result_type(*set(dtypes)).name, mean, spread, total.fence)
     if held is not None:
         data = replace(
             data, rows=ArrayRows(stack(held) if isinstance(held, list) else held, data.rows.columns)
         )
-    return replace(data, survey=survey)
+    watched = not (data.rows.in_memory or data.rows.is_copy)
+    return replace(data, survey=survey, checksums=Checksums.of(data, names, dtypes) if watched else None)
 
 
 def _look(start: int, block: Block, held: Any, block_rows: int) -> tuple[str, str, Moments]:

@@ -40,6 +40,8 @@ def store_batch(store: Store, path: str, batch: Block) -> list[Part]:
 
 
 class CopiedRows(Rows):
+    is_copy = True
+
     def __init__(self, parts: Sequence[Part], columns: list[str] | None, least_width: int = 0) -> None:
         if not parts:
             raise InputError("The input has no rows.")
@@ -62,4 +64,5 @@ class CopiedRows(Rows):
     def read(self, start: int, stop: int) -> Block:
         first, last = np.searchsorted(self.starts, (start, stop - 1), side="right") - 1
         offsets = zip(range(first, last + 1), self.starts[first:], strict=False)
-        return stack([self._part(i)[max(start - offset, 0) : stop - offset] for i, offset in offsets])
+        rows = stack([self._part(i)[max(start - offset, 0) : stop - offset] for i, offset in offsets])
+        return rows.astype(self.dtype, copy=False)

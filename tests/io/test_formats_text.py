@@ -38,6 +38,12 @@ SAVED = {
     "title": "Measurements\n\n" + CLEAN,
     "padded title": "Measurements,,\nExported,2024\n,,\n" + CLEAN,
     "separator hint": "sep=;\n" + CLEAN.translate(EUROPEAN),
+    "comments": "# made by a script, v2\n#\n# units: mm, s, kg\n" + CLEAN,
+    "savetxt header": "# " + CLEAN,
+    "savetxt spaces": "# " + CLEAN.replace(",", " "),
+    "R write.table": '"größe" "durée" "c"\n"1" 1.5 -2 30\n"2" 0.25 4 5\n"3" 7 8.75 9\n',
+    "R with tabs": "größe\tdurée\tc\nab\t1.5\t-2\t30\ncd\t0.25\t4\t5\nef\t7\t8.75\t9\n",
+    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
     "spaces": CLEAN.replace(",", " , "),
     "minus sign": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "no last newline": CLEAN.strip(),
@@ -67,12 +73,39 @@ def test_numbered_headers_are_not_data(read):
     assert read("name,2019,2020\na,5,6\n", exclude=["Name"]) == (["2019", "2020"], [[5, 6]])
 
 
+@pytest.mark.parametrize("word", ["", " ", "NA", "n/a", "?", "null", "NaN", "None", "#N/A"])
+def test_every_spelling_of_a_gap_is_one(read, word):
+    np.testing.assert_array_equal(read(f"a,b\n1,{word}\n3,4\n")[1], [[1, np.nan], [3, 4]])
+
+
+def test_a_header_of_names_over_text_is_found(read):
+    assert read("colour,size\nred,big\nblue,big\n")[0] == ["colour", "size"]
+    assert read("red,big\nblue,big\nred,small\n")[0] is None
+
+
+def test_later_text_need_not_be_ascii(read):
+    assert read("a,b\n" + "1,2\n" * 300_000 + "1,\N{MINUS SIGN}3\n")[1][-1] == [1, -3]
+
+
+def test_a_table_of_100_000_columns_is_read(read):
+    names, values = [f"g{j}" for j in range(100_000)], (np.arange(200_000).reshape(2, -1) % 97).tolist()
+    assert read("\n".join(",".join(map(str, row)) for row in [names, *values])) == (names, values)
+
+
+@pytest.mark.parametrize("start", ["", "a,b\n" + "1,2\n" * 100_000])
+def test_an_endless_line_is_refused_before_it_is_read(read, monkeypatch, start):
+    monkeypatch.setattr(text_table, "LONGEST_LINE", 10_000)
+    monkeypatch.setattr(text_table, "CHUNK_CHARS", 1)
+    with pytest.raises(InputError, match=r"TABLE.CSV has a line of over 10,000 characters.$"):
+        read(start + "1," * 100_000)
+
+
 def test_later_rows_may_be_of_another_kind(read, monkeypatch):
     monkeypatch.setattr(text_table, "CHUNK_CHARS", 1)
     start = "a;b\n" + "1;2\n" * 30_000
     assert read(start + "0,5;True\n")[1][-2:] == [[1, 2], [0.5, 1]]
-    with pytest.raises(InputError, match=r"Row 30000 .* 'n/a' in column 'b'"):
-        read(start + "1;n/a\n")
+    with pytest.raises(InputError, match=r"Row 30000 .* 'oops' in column 'b'"):
+        read(start + "1;oops\n")
 
 
 @pytest.mark.parametrize(
@@ -80,19 +113,18 @@ def test_later_rows_may_be_of_another_kind(read, monkeypatch):
     [
         ("", "empty"),
         ("a,b\n", "empty"),
-        ("a,b\nx,z\n", "no numeric feature columns"),
-        ("1,NA,3\n4,5,6\n", "Row 0 .* 'NA'"),
-        ("1,2\n3,4,5\n6,7,8\n", "Row 0 .* empty cell"),
-        ("a,b\n1,2\n3,4\n5,6,7\n", "holds '7', but has no header"),
+        ("id,when\nx,2024-01-02\n", "no feature columns.*'when' .dates or times"),
+        ("a,b\n1,2\n3,oops\n4,5\n", "Row 1 .* 'oops' in column 'b'"),
+        ("k,a,b\nx,1,2\ny,3,4\nSource: a survey\n", "last row .* 'Source: a survey'"),
+        ("a,b\n1,2\n3,4\n5,6,7\n", "Line 4 .* 3 cells"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 .* 3 cells"),
-        ("a,b\n1,\n3,4\n", "Row 0 .* empty cell in column 'b'"),
         ("a;b\n1,234;2\n3;4\n", "decimals or thousands"),
         ("a;b\n1.234;2,5\n", "thousands separators"),
         ("a,b\n1,5%\n2,6%\n", "'5%'"),
         ("id,a\nx,1\nz,2\nTotal,3\n", "last row .* 'Total'"),
         ("0,1,2\n3,4,5\n", "column numbers or data"),
         ("a,b\n" + "1,2\n" * 300 + '1,"2\n3,4\n', "quote"),
-        (b"\x00\x01\x02\x81" * 9, "not text"),
+        (b"PK\x03\x04" + bytes(range(256)), "not text"),
     ],
 )
 def test_doubtful_tables_are_refused_with_the_cause(read, content, cause):

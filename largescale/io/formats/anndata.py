@@ -1,5 +1,6 @@
 """AnnData, read by its on-disk specification from HDF5 or zarr, or from an object in memory."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -9,7 +10,6 @@ from scipy import sparse
 from largescale.blocks import Array, Block
 from largescale.errors import InputError
 from largescale.io.formats.columns import Columns, Tabular, with_gaps
-from largescale.io.formats.frames import frame_columns, series_values
 from largescale.io.formats.hierarchy import DenseRows, Tree
 from largescale.io.formats.matrix import canonical, check_matrix, choose, in_batches
 from largescale.io.formats.memory import TableRows, checked
@@ -25,11 +25,11 @@ def is_anndata(tree: Tree) -> bool:
     )
 
 
-def _obs_column(tree: Tree, name: str) -> Iterator[Array]:
-    path = f"obs/{name}"
+def _annotation(tree: Tree, frame: str, name: str) -> Iterator[Array]:
+    path = f"{frame}/{name}"
     if tree.is_array(path):
         # Before anndata 0.8, a categorical column was an array of codes that pointed to its categories.
-        codes, categories = path, f"obs/__categories/{name}"
+        codes, categories = path, f"{frame}/__categories/{name}"
     else:
         codes, categories = f"{path}/codes", f"{path}/categories"
     if tree.node(categories) is not None:
@@ -46,10 +46,26 @@ def obs_columns(tree: Tree) -> Columns:
     attrs = tree.node("obs").attrs
     index = attrs["_index"]
     names = dict.fromkeys((*INDEX_NAMES, index), index) | {name: name for name in attrs["column-order"]}
-    return {name: partial(_obs_column, tree, stored) for name, stored in names.items()}
+    return {name: partial(_annotation, tree, "obs", stored) for name, stored in names.items()}
+
+
+def _names(batches: Iterator[Array]) -> list[str]:
+    return [str(name) for batch in batches for name in batch.tolist()]
+
+
+def _var_names(tree: Tree, path: str) -> list[str] | None:
+    """They are read when asked for, so that they do not travel with every task."""
+    frame = "raw/var" if path.startswith("raw/") else "var"
+    if path.startswith("obsm/") or (var := tree.node(frame)) is None:
+        return None
+    return _names(_annotation(tree, frame, var.attrs["_index"]))
 
 
 class DenseLayer(DenseRows):
+    @property
+    def columns(self) -> list[str] | None:  # type: ignore[override]
+        return _var_names(self.tree, self.path)
+
     def named_columns(self) -> Columns:
         return obs_columns(self.tree)
 
@@ -59,9 +75,16 @@ class SparseLayer(Tabular):
 
     def __init__(self, tree: Tree, path: str) -> None:
         self.tree, self.path, self.name, self.in_memory = tree, path, tree.name, tree.in_memory
-        n, width = map(int, tree.node(path).attrs["shape"])
+        n, width = map(int, self._shape())
         self.shape, (self.nnz,) = (n, width), tree.node(f"{path}/data").shape
         self.dtype = check_matrix(tree.describe(path), self.shape, tree.node(f"{path}/data").dtype)
+
+    def _shape(self) -> Any:
+        return self.tree.node(self.path).attrs["shape"]
+
+    @property
+    def columns(self) -> list[str] | None:  # type: ignore[override]
+        return _var_names(self.tree, self.path)
 
     def named_columns(self) -> Columns:
         return obs_columns(self.tree)
@@ -82,12 +105,36 @@ class CsrLayer(SparseLayer, Rows):
         return canonical(self.tree.describe(self.path), block)
 
 
+class TenXMatrix(CsrLayer):
+    """Cell Ranger stores genes by cells in CSC, which is cells by genes in CSR."""
+
+    def _shape(self) -> Any:
+        return self.tree.values(f"{self.path}/shape")[::-1]
+
+    @property
+    def columns(self) -> list[str] | None:  # type: ignore[override]
+        """Gene names, as scanpy has them, with -1 after a name's first repeat and so on."""
+        paths = (f"{self.path}/{name}" for name in ("features/name", "gene_names"))
+        if (path := next(filter(self.tree.is_array, paths), None)) is None:
+            return None
+        names, seen = _names(self.tree.vector(path)), Counter[str]()
+        for j, name in enumerate(names):
+            names[j] = f"{name}-{seen[name]}" if seen[name] else name
+            seen[name] += 1
+        return names
+
+    def named_columns(self) -> Columns:
+        return dict.fromkeys(
+            ("barcodes", "barcode", *INDEX_NAMES), partial(self.tree.vector, f"{self.path}/barcodes")
+        )
+
+
 class CscLayer(SparseLayer, RowStream):
     """Stored by column, so every row draws on all of it: it is loaded whole."""
 
     def __init__(self, tree: Tree, path: str) -> None:
         super().__init__(tree, path)
-        self.signature = repr((tree.stamp(path), path))
+        self.watch(partial(tree.stamp, path), path)
 
     def batches(self) -> Iterator[Block]:
         with self.tree.reading():
@@ -97,6 +144,8 @@ class CscLayer(SparseLayer, RowStream):
 
 def open_tree(tree: Tree, key: str | None) -> Source:
     """The features in any zarr or HDF5 tree, AnnData or not."""
+    if genomes := _ten_x_groups(tree):
+        return TenXMatrix(tree, choose(tree.name, genomes, genomes, key))
     if not is_anndata(tree):
         return DenseRows(tree, tree.choose(key))
     paths = [path for path in ("X", "raw/X") if tree.node(path) is not None]
@@ -112,6 +161,14 @@ def open_tree(tree: Tree, key: str | None) -> Source:
     return CsrLayer(tree, path) if encoding == "csr_matrix" else CscLayer(tree, path)
 
 
+def _ten_x_groups(tree: Tree) -> list[str]:
+    """Called matrix since Cell Ranger 3, and before that after each genome."""
+    groups = _members(tree, "") if tree.is_hdf5 else []
+    return [
+        name for name in groups if all(tree.is_array(f"{name}/{part}") for part in ("barcodes", "indptr"))
+    ]
+
+
 def _members(tree: Tree, path: str) -> list[str]:
     return [] if (group := tree.node(path)) is None else sorted(group.keys())
 
@@ -121,6 +178,8 @@ def tree_columns(tree: Tree) -> Columns:
 
 
 def open_object(adata: Any, key: str | None) -> Source:
+    from largescale.io.formats.frames import frame_columns, series_values  # Files need no Arrow.
+
     groups = {"layers": adata.layers, "obsm": adata.obsm}
     paths = ["X"] * (adata.isbacked or adata.X is not None)
     # Newer versions of anndata also list X, as the layer None.
@@ -130,4 +189,5 @@ def open_object(adata: Any, key: str | None) -> Source:
         raise InputError("This AnnData's X is on disk. Pass the path of its file, which is read in blocks.")
     index = {name: partial(series_values, adata.obs.index) for name in (*INDEX_NAMES, "_index")}
     matrix = checked(groups[group][name] if name else adata.X)
-    return TableRows("The AnnData", matrix, None, index | dict(frame_columns(adata.obs)))
+    names = None if group == "obsm" else list(map(str, adata.var_names))
+    return TableRows("The AnnData", matrix, names, index | dict(frame_columns(adata.obs)))

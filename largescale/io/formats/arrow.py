@@ -1,6 +1,6 @@
-"""Arrow tables, in memory or read from Parquet: numeric columns, or one column of lists."""
+"""Arrow columns as numbers. Every kind of table comes this way, and those in memory are opened here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,92 +8,118 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from largescale.blocks import Array, stack
+from largescale.blocks import Array, Block
 from largescale.errors import InputError
-from largescale.io.formats.columns import Columns, feature_columns, with_gaps
-from largescale.io.formats.matrix import check_matrix, choose, refuse_key
-from largescale.io.formats.memory import TableRows
+from largescale.io.formats.choice import Kind
+from largescale.io.formats.columns import Columns, with_gaps
+from largescale.io.formats.matrix import batch_rows, check_matrix
+from largescale.io.formats.table import Table, Tally, category_code
+from largescale.io.formats.text_cells import NumberParser, kind_of_text
+from largescale.io.formats.vector_cells import VectorReader, is_list, is_spark_vector
+from largescale.io.labels import MISSING_WORDS
+
+#: How many of a column's first filled cells tell what its text holds.
+HEAD_CELLS = 250
+#: Categories are told apart by this many characters, which bounds what is counted and stored.
+CATEGORY_CHARS = 200
 
 
-def _numpy_type(kind: Any) -> np.dtype[Any] | None:
-    if pa.types.is_decimal(kind):
-        return np.dtype(float)
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
-        return np.dtype(kind.to_pandas_dtype())
+def number_dtype(kind: Any) -> np.dtype[Any] | None:
+    if pa.types.is_decimal(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind):
+        return np.dtype(bool if pa.types.is_boolean(kind) else float)
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
+        return np.dtype(f"{letter}{kind.bit_width // 8}")
     return None
 
 
-def _item_type(kind: Any) -> np.dtype[Any] | None:
-    """The type of the numbers in a list column, or None for any other column."""
+def is_text(kind: Any) -> bool:
+    return str(kind) in ("string", "large_string", "string_view")
+
+
+def plain(cells: Any) -> Any:
+    """One array, without a dictionary or an extension type around it."""
+    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    cells = getattr(cells, "storage", cells)
+    if pa.types.is_dictionary(cells.type):
+        cells = plain(cells.dictionary).take(cells.indices)
+    return cells.cast(pa.large_string()) if str(cells.type) == "string_view" else cells
+
+
+def _holds_numbers(kind: Any) -> bool:
+    """Whether lists of numbers lie somewhere inside a nested type."""
+    inner = [kind.field(i).type for i in range(kind.num_fields)]
+    return any(map(_holds_numbers, inner)) or (is_list(kind) and number_dtype(kind.value_type) is not None)
+
+
+def kind_of(kind: Any, head: Callable[[], Any]) -> Kind:
+    """What a column of some Arrow type holds. `head` gives its first cells, if they are needed."""
     kind = getattr(kind, "storage_type", kind)
-    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-    return _numpy_type(kind.value_type) if is_list else None
+    if number_dtype(kind) is not None:
+        return Kind.NUMBER
+    if is_spark_vector(kind) or (is_list(kind) and number_dtype(kind.value_type) is not None):
+        return Kind.OTHER if is_list(kind) and pa.types.is_null(kind.value_type) else Kind.VECTOR
+    if pa.types.is_temporal(kind):
+        return Kind.TIME
+    if pa.types.is_dictionary(kind) and not is_text(kind.value_type):
+        return Kind.TEXT if number_dtype(kind.value_type) is not None else Kind.OTHER
+    if is_text(kind) or pa.types.is_dictionary(kind) or "binary" in str(kind).partition("<")[0]:
+        try:
+            cells = plain(head().drop_null()[:HEAD_CELLS]).cast(pa.large_string())
+        except pa.ArrowException:  # Sixteen bytes are a UUID.
+            return Kind.FREE_TEXT if getattr(kind, "byte_width", 0) == 16 else Kind.OPAQUE
+        return kind_of_text(cells.to_pylist(), untyped=False)
+    return Kind.OPAQUE if _holds_numbers(kind) else Kind.OTHER
 
 
-class Layout:
-    """Where a table's features are, and how its batches become blocks."""
+class Decoder:
+    """Turns the selected columns of a table into blocks. It is all that a task needs of the table."""
 
-    def __init__(self, name: object, schema: Any, key: str | None, exclude: Sequence[str]) -> None:
-        self.name = name
-        lists = [f.name for f in schema if _item_type(f.type) is not None and f.name not in exclude]
-        self.is_list = bool(lists)
-        #: For a list column, the length of its first list.
-        self.width = 0
-        if lists:
-            self.fields = [choose(name, lists, lists, key)]
-            return
-        refuse_key(name, key)
-        index = (schema.pandas_metadata or {}).get("index_columns", ())
-        numeric = [_numpy_type(kind) is not None for kind in schema.types]
-        kept = feature_columns(
-            name, schema.names, numeric, [*exclude, *(n for n in index if isinstance(n, str))]
+    def __init__(self, table: Table) -> None:
+        self.table, self.names, self.selection = table.name, table.selected_names, table.selection
+        self.vectors, self.numbers = VectorReader(table.name, self.names[0]), NumberParser()
+
+    def column(self, place: int, cells: Any, first_row: int, tally: Tally) -> Array:
+        cells, name = plain(cells), self.names[place]
+        try:
+            if self.selection.kinds[place] == Kind.TEXT:
+                return _category_codes(place, cells, tally)
+            if is_text(cells.type):
+                return self.numbers(cells, lambda row: (f"Row {first_row + row} of {self.table}", name))
+        except pa.ArrowException:
+            pass
+        else:
+            if (dtype := number_dtype(cells.type)) is not None:
+                dtype = np.promote_types(dtype, np.float32) if cells.null_count else dtype
+                return np.asarray(cells.to_numpy(zero_copy_only=False), dtype)
+        raise InputError(
+            f"Column {name!r} of {self.table} holds {cells.type}, not {self.selection.kinds[place]}."
         )
-        self.fields, self.width = [schema.names[j] for j in kept], len(kept)
 
-    def dtype(self, name: object, schema: Any) -> np.dtype[Any]:
-        """The type that holds all the features of a table with this layout."""
-        kinds = set()
-        for field in self.fields:
-            position, of = schema.get_field_index(field), _item_type if self.is_list else _numpy_type
-            if position < 0 or (kind := of(schema.field(position).type)) is None:
-                raise InputError(f"{name} must have exactly one numeric column called {field!r}.")
-            kinds.add(kind)
-        return np.result_type(*kinds)
+    def block(self, columns: Sequence[Any], first_row: int, tally: Tally) -> Block:
+        """From the selected columns of some rows."""
+        if self.selection.is_vector:
+            return self.vectors(plain(columns[0]), first_row)
+        decoded = [self.column(place, cells, first_row, tally) for place, cells in enumerate(columns)]
+        tally.count_gaps(block := np.ascontiguousarray(np.array(decoded).T))
+        return block
 
-    def _complete(self, batch: Any, field: str, first_row: int) -> Any:
-        if (column := batch.column(field)).null_count:
-            row = first_row + pc.index(column.is_null(), True).as_py()
-            raise InputError(f"Row {row} of {self.name} has no value in column {field!r}.")
-        return column
 
-    def numbers(self, batch: Any, field: str, dtype: np.dtype[Any], first_row: int) -> Array:
-        return np.asarray(self._complete(batch, field, first_row).to_numpy(zero_copy_only=False), dtype)
-
-    def block(self, batch: Any, dtype: np.dtype[Any], first_row: int) -> Array:
-        if not self.is_list:
-            columns = [self.numbers(batch, field, dtype, first_row) for field in self.fields]
-            return np.ascontiguousarray(np.array(columns).T)
-        column = self._complete(batch, self.fields[0], first_row)
-        lists = getattr(column, "storage", column)
-        lengths = pc.list_value_length(lists).to_numpy()
-        self.width = self.width or int(lengths[0])
-        if len(odd := np.flatnonzero(lengths != self.width)):
-            raise InputError(
-                f"Row {first_row + odd[0]} of {self.name} has {lengths[odd[0]]} values in "
-                f"{self.fields[0]!r}, but the first row has {self.width}."
-            )
-        check_matrix(self.name, (len(lengths), self.width), dtype)
-        if (values := lists.flatten()).null_count:
-            row = first_row + pc.index(values.is_null(), True).as_py() // self.width
-            raise InputError(f"Row {row} of {self.name} has a missing value in {self.fields[0]!r}.")
-        return np.array(values.to_numpy(zero_copy_only=False), dtype).reshape(-1, self.width)
+def _category_codes(place: int, cells: Any, tally: Tally) -> Array:
+    coded = pc.dictionary_encode(cells.cast(pa.large_string()).fill_null(""))
+    texts = [text.strip()[:CATEGORY_CHARS] for text in coded.dictionary.to_pylist()]
+    texts = ["" if text.casefold() in MISSING_WORDS else text for text in texts]
+    indices, counts = coded.indices.to_numpy(), dict[str, int]()
+    for text, n in zip(texts, np.bincount(indices).tolist(), strict=True):
+        counts[text] = counts.get(text, 0) + n
+    tally.add(Tally(texts={place: counts}))
+    return np.array(list(map(category_code, texts)))[indices]
 
 
 def column_values(column: Any) -> Array:
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if pa.types.is_binary(column.type):
-        column = column.cast(pa.string())
+    column = plain(column)
+    if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
+        column = column.cast(pa.large_string())
     missing = column.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
     if column.null_count and pa.types.is_integer(column.type):
         column = column.fill_null(0)
@@ -104,19 +130,41 @@ def _chunks(column: Any) -> Iterator[Array]:
     return map(column_values, column.chunks)
 
 
+def _as_table(table: Any) -> Any:
+    """From Arrow's own tables and batches, or from polars."""
+    table = table.collect() if hasattr(table, "collect") else table
+    return table.to_arrow() if hasattr(table, "to_arrow") else pa.table(table)
+
+
 def table_columns(table: Any) -> Columns:
-    table = pa.table(table)
+    table = _as_table(table)
     return {
         name: partial(_chunks, column) for name, column in zip(table.schema.names, table.columns, strict=True)
     }
 
 
-def open_object(table: Any, key: str | None, exclude: Sequence[str]) -> TableRows:
-    name, table = "The Arrow table", pa.table(table)
-    check_matrix(name, table.shape, np.dtype(float))
-    layout = Layout(name, table.schema, key, exclude)
-    dtype, blocks, first_row = layout.dtype(name, table.schema), [], 0
-    for batch in filter(len, table.to_batches()):
-        blocks.append(layout.block(batch, dtype, first_row))
-        first_row += len(batch)
-    return TableRows(name, stack(blocks), None if layout.is_list else layout.fields, table_columns(table))
+def index_names(schema: Any) -> list[str]:
+    """The columns in which pandas saved its index."""
+    return [name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)]
+
+
+class ArrowTable(Table):
+    in_memory, name = True, "The table"
+
+    def __init__(self, table: Any) -> None:
+        check_matrix(self.name, table.shape, np.dtype(float))
+        self.table, self.names, self.index = table, table.schema.names, index_names(table.schema)
+        self.kinds = [kind_of(cells.type, partial(cells.slice, 0, 1 << 16)) for cells in table.columns]
+
+    def read(self, tally: Tally) -> Iterator[Block]:
+        decoder, table, first_row = Decoder(self), self.table.select(self.selection.positions), 0
+        for batch in filter(len, table.to_batches(batch_rows(table.nbytes // len(table)))):
+            yield decoder.block(batch.columns, first_row, tally)
+            first_row += len(batch)
+
+    def named_columns(self) -> Columns:
+        return table_columns(self.table)
+
+
+def open_object(table: Any, key: str | None) -> Table:
+    return ArrowTable(_as_table(table))

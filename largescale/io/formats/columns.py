@@ -2,9 +2,8 @@
 
 import math
 import re
-import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -44,31 +43,6 @@ def is_reserved(name: str) -> bool:
     """Whether a name says that its column holds labels, row numbers or ids."""
     spaced = folded(re.sub(r"(?<=[a-z])(?=I[dD]$)", " ", name))
     return any(pattern.fullmatch(spaced) for pattern in (LABEL_NAME, ROW_NAME, ID_NAME))
-
-
-def feature_columns(
-    table: object, names: Sequence[str], numeric: Sequence[bool], exclude: Sequence[str]
-) -> list[int]:
-    """The positions of the features. Any other column that the user did not declare is named in a warning."""
-    declared = {find(name, names) or name for name in exclude}
-    coordinates = {"y"} if find("x", names) else set()
-    features, doubtful = [], []
-    for position, name in enumerate(names):
-        if name in declared or (position == 0 and INDEX_NAME.fullmatch(folded(name))):
-            continue
-        if numeric[position] and (not is_reserved(name) or folded(name) in coordinates):
-            features.append(position)
-        else:
-            doubtful.append(name)
-    if not features:
-        raise InputError(f"{table} has no numeric feature columns. Its columns are: {listing(names)}.")
-    if doubtful:
-        warnings.warn(
-            f"Left out of the features of {table}, as not numbers or as named like ids or labels: "
-            f"{listing(doubtful)}. Declare them with --id-column and --label-column, or rename a feature.",
-            stacklevel=2,
-        )
-    return features
 
 
 class Tabular(Source):

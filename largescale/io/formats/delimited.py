@@ -1,171 +1,107 @@
-"""Features in CSV and TSV. Every cell is converted on its own merits, so a late surprise is an error."""
+"""Features in CSV and TSV."""
 
 import itertools
-import re
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from largescale.blocks import Array
+from largescale.blocks import Array, Block
 from largescale.errors import InputError
-from largescale.io.formats.columns import Columns, Tabular, feature_columns, find, is_reserved, with_gaps
+from largescale.io.formats.arrow import HEAD_CELLS, Decoder
+from largescale.io.formats.choice import Kind
+from largescale.io.formats.columns import Columns, with_gaps
 from largescale.io.formats.location import Location
-from largescale.io.formats.matrix import refuse_key
-from largescale.io.formats.text_table import TextTable, extent, is_number
-from largescale.io.labels import TRUTH
-from largescale.io.rows import RowStream
+from largescale.io.formats.table import Table, Tally
+from largescale.io.formats.text_cells import kind_of_text
+from largescale.io.formats.text_table import Cells, TextTable, is_blank
 
-THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
-
-
-def _is_value(cell: str) -> bool:
-    return is_number(cell) or cell.strip().lower() in TRUTH
+#: How many chunks are searched for a value of a column that starts empty. If none is, it holds numbers.
+SEARCHED_CHUNKS = 16
 
 
-def _is_header(name: object, row: list[str], below: list[list[str]], declared: Sequence[str]) -> bool:
-    """Whether the first row names the columns. If it might be data it is kept, or the file is refused."""
-    cells = [cell.strip() for cell in row[: extent(row)]]
-    numbers = [cell for cell in cells if _is_value(cell)]
-    fresh = [c for j, c in enumerate(cells) if c and not any(other[j : j + 1] == [row[j]] for other in below)]
-    if not numbers or any(find(n, cells) for n in declared) or any(map(is_reserved, fresh)):
-        return True
-    if numbers not in ([str(j + base) for j in range(len(numbers))] for base in (0, 1)):
-        return False
-    if len(numbers) < len(cells) and len(numbers) < 3 and cells[0]:
-        return False
-    # pandas numbers the columns that have no names.
-    whole = any(
-        all(cell.strip().lstrip("-").isdigit() for cell in other if is_number(cell)) for other in below
-    )
-    if not cells[0] or len(numbers) >= 16 or (numbers[0] == "0" and len(numbers) > 1 and not whole):
-        return True
-    if len(numbers) < 3:
-        return False
-    raise InputError(
-        f"The first row of {name} is {', '.join(cells)}, which could be column numbers or data. "
-        "Give the file a header of names, such as x0, x1, x2."
-    )
+def _block(decoder: Decoder, cells: Cells, first_row: int, tally: Tally) -> Block:
+    positions, kinds, n = decoder.selection.positions, decoder.selection.kinds, len(cells)
+    if decoder.selection.is_vector:
+        return decoder.vectors(cells.column(positions[0]), first_row)
+    block = np.empty((len(positions), n))
+    # All the numbers are parsed by one call, so a wide table costs no more than a long one.
+    if numeric := [place for place, kind in enumerate(kinds) if kind == Kind.NUMBER]:
+        values = decoder.numbers(
+            cells.columns([positions[place] for place in numeric]),
+            lambda i: (f"Row {first_row + i % n} of {decoder.table}", decoder.names[numeric[i // n]]),
+        )
+        block[numeric] = values.reshape(-1, n)
+    for place in (place for place, kind in enumerate(kinds) if kind == Kind.TEXT):
+        block[place] = decoder.column(place, cells.column(positions[place]), first_row, tally)
+    tally.count_gaps(block := np.ascontiguousarray(block.T))
+    return block
 
 
-def _is_title(row: list[str], below: list[list[str]]) -> bool:
-    """Blank, or text that stops short of the table, which has a header of its own if the text is long."""
-    size, width = extent(row), max(map(extent, below), default=0)
-    if size == 0:
-        return True
-    if _is_value(row[0]) or not row[0].strip():
-        return False
-    header_follows = any(0 < size <= extent(other) and not any(map(_is_value, other)) for other in below[:5])
-    return size == 1 < width or (header_follows and size < width)
-
-
-class DelimitedStream(Tabular, RowStream):
-    dtype = np.dtype(float)
-    typed_text = True
-
-    def __init__(self, location: Location, exclude: Sequence[str]) -> None:
-        self.table, self.name = TextTable(location), location.name
-        head = self.table.head
-        top = next((i for i, row in enumerate(head) if not _is_title(row, head[i + 1 : i + 21])), len(head))
-        body = [row for row in head[top + 1 :] if extent(row)]
-        named = top < len(head) and _is_header(location, head[top], body, exclude)
-        body = body if named else head[top : top + 1] + body
-        if not body:
-            raise InputError(f"{location} is empty: it has no rows of numbers.")
-        width = extent(head[top]) if named else max(map(extent, body))
-        self.names = [cell.strip().removeprefix("# ") for cell in head[top][:width]]
-        if not named:
-            self.names = [f"column{j}" for j in range(width)]
-        # Empty cells at the end of every row are read, to keep to the fast way, and must stay empty.
-        self.first, self.stored_width = top + named, max(width, len(body[-1]))
-        samples = list(itertools.zip_longest(*body, [""] * width, fillvalue=""))[:width]
-        numeric = [any(map(_looks_numeric, cells)) or not "".join(cells).strip() for cells in samples]
-        spacers = [j for j, cells in enumerate(samples) if not (self.names[j] + "".join(cells)).strip()]
-        self.features = [
-            j for j in feature_columns(location, self.names, numeric, exclude) if j not in spacers
-        ]
-        self.unnamed = [*spacers, *range(width, self.stored_width)]
-        self.columns = [self.names[j] for j in self.features] if named else None
-        self.signature = repr((location.stamp(), self.first, self.features))
-
-    def _tables(self) -> Iterator[Any]:
-        return self.table.cells(self.first, self.stored_width)
-
-    def batches(self) -> Iterator[Array]:
-        first_row, decimal_comma = 0, False
-        for table in self._tables():
-            for j in self.unnamed:
-                if filled := next(filter(str.strip, table.column(j).to_pylist()), None):
-                    raise InputError(f"Column {j + 1} of {self.name} holds {filled!r}, but has no header.")
-            cells = pa.chunked_array([chunk for j in self.features for chunk in table.column(j).chunks])
-            values = None if decimal_comma else _floats(cells)
-            if values is None:
-                values, decimal_comma = self._tidied(cells, first_row, decimal_comma)
-            yield np.ascontiguousarray(values.reshape(-1, len(table)).T)
-            first_row += len(table)
-        if (last := table.column(0)[-1].as_py().strip()).casefold() in ("total", "sum"):
+def _blocks(
+    text: TextTable, decoder: Decoder, span: slice | None, is_last: bool, tally: Tally
+) -> Iterator[Block]:
+    first_row, decoder, cells = 0, deepcopy(decoder), None
+    for cells in text.cells(span=span):
+        yield _block(decoder, cells, first_row, tally)
+        first_row += len(cells)
+    if is_last and cells:
+        first, *others = map(str.strip, cells.flat[len(cells) - 1 :: len(cells)].to_pylist())
+        is_note = " " in first and len(others) > 1 and not any(others)
+        if is_note or first.casefold() in ("total", "sum"):
             raise InputError(
-                f"The last row of {self.name} is called {last!r}. Delete it: it is not a sample."
+                f"The last row of {text.location} is called {first!r}. Delete it: it is not a sample."
             )
 
-    def _tidied(self, cells: Any, first_row: int, decimal_comma: bool) -> tuple[Array, bool]:
-        """Numbers with spaces around them, decimal commas, or True and False."""
-        cells = pc.utf8_trim_whitespace(cells.combine_chunks())
 
-        def refusal(position: int, problem: str) -> InputError:
-            column, row = divmod(position, len(cells) // len(self.features))
-            held = repr(cells[position].as_py()) if cells[position].as_py() else "an empty cell"
-            where = f"Row {first_row + row} of {self.name} has {held}"
-            return InputError(f"{where} in column {self.names[self.features[column]]!r}{problem}.")
+class DelimitedTable(Table):
+    typed_text = True
+    #: Where a span begins is a guess, and so are its row numbers.
+    shards_may_mislead = True
 
-        commas = pc.match_substring(cells, ",")
-        if decimal_comma or pc.any(commas).as_py():
-            points = pc.match_substring(cells, ".")
-            for marks in (pc.and_(points, commas), points):
-                if (position := pc.index(marks, True).as_py()) >= 0:
-                    problem = ", so numbers hold both points and commas. Remove the thousands separators"
-                    raise refusal(position, problem)
-            if (
-                not decimal_comma
-                and pc.all(pc.match_substring_regex(cells.filter(commas), THOUSANDS)).as_py()
-            ):
-                problem = ", where the comma could mark decimals or thousands. Save it with decimal points"
-                raise refusal(pc.index(commas, True).as_py(), problem)
-            decimal_comma = True
-        tidy = pc.replace_substring(pc.replace_substring(cells, ",", "."), "\N{MINUS SIGN}", "-")
-        if (values := _floats(tidy)) is None:
-            for word, truth in TRUTH.items():
-                tidy = pc.if_else(pc.equal(pc.ascii_lower(tidy), word), str(int(truth)), tidy)
-            if (values := _floats(tidy)) is None:
-                position = next((i for i, cell in enumerate(tidy.to_pylist()) if not is_number(cell)), 0)
-                raise refusal(position, ", but features must be numbers")
-        return values, decimal_comma
+    def __init__(self, location: Location, declared: Sequence[str]) -> None:
+        self.watch(location.stamp)
+        self.text = text = TextTable(location, declared, expect_header=True)
+        if not text.head:
+            raise InputError(f"{location} is empty: it has no rows of data.")
+        self._options = (text.lines_above,)
+        self.name, self.named = location.name, text.names is not None
+        self.names = text.names or [f"column{j}" for j in range(text.width)]
+        heads = list(itertools.zip_longest(*text.head, [""] * text.width, fillvalue=""))[: text.width]
+        self.kinds = [kind_of_text(cells[:-1], untyped=True) for cells in heads]
+        self._search({j for j, cells in enumerate(heads) if not "".join(cells).strip() and self.names[j]})
+
+    def _search(self, empty: set[int]) -> None:
+        """Settle the kinds of the columns that start empty."""
+        for cells in itertools.islice(self.text.cells(), SEARCHED_CHUNKS) if empty else ():
+            for j in list(empty):
+                column = cells.column(j)
+                if len(filled := column.filter(~is_blank(column).to_numpy(zero_copy_only=False))):
+                    self.kinds[j] = kind_of_text(filled[:HEAD_CELLS].to_pylist(), untyped=True)
+                    empty.remove(j)
+            if not empty:
+                return
+
+    def read(self, tally: Tally) -> Iterator[Block]:
+        return _blocks(self.text, Decoder(self), None, True, tally)
+
+    def shards(self) -> list[Any]:
+        if not (spans := self.text.spans()):
+            return []
+        # Every task starts out knowing the decimal mark and the length of the vectors.
+        _block(decoder := Decoder(self), next(self.text.cells()), 0, Tally())
+        return [partial(_blocks, self.text, decoder, span, span == spans[-1]) for span in spans]
 
     def _column(self, position: int) -> Iterator[Array]:
-        for table in self._tables():
-            cells = table.column(position)
-            blank = pc.equal(pc.utf8_trim_whitespace(cells), "")
-            yield with_gaps(cells.to_numpy(), blank.to_numpy())
+        for cells in self.text.cells():
+            column = cells.column(position)
+            yield with_gaps(*(array.to_numpy(zero_copy_only=False) for array in (column, is_blank(column))))
 
     def named_columns(self) -> Columns:
         return {name: partial(self._column, j) for j, name in enumerate(self.names)}
 
 
-def _looks_numeric(cell: str) -> bool:
-    """Numbers with units or separators count, so that their column is refused, not left out as text."""
-    return _is_value(cell) or re.fullmatch(r"[-+−(\s$€£]*\d[\d.,'’\s]*[%)$€£\s-]*", cell) is not None
-
-
-def _floats(cells: Any) -> Array | None:
-    try:
-        return pc.cast(cells, pa.float64()).to_numpy()
-    except pa.ArrowInvalid:
-        return None
-
-
-def open_file(location: Location, key: str | None, exclude: Sequence[str]) -> RowStream:
-    refuse_key(location, key)
-    return DelimitedStream(location, exclude)
+def open_file(location: Location, key: str | None, declared: Sequence[str]) -> Table:
+    return DelimitedTable(location, declared)

@@ -1,18 +1,21 @@
-"""pandas objects, used through their own methods so that pandas is never imported here."""
+"""pandas and dask DataFrames, used through their own methods so that neither library is imported here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from numbers import Number
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from largescale.blocks import Array
-from largescale.io.formats.columns import Columns, feature_columns, with_gaps
-from largescale.io.formats.matrix import choose, refuse_key
-from largescale.io.formats.memory import TableRows, checked
-
-NAME = "The DataFrame"
+from largescale.blocks import Array, Block, slices
+from largescale.errors import InputError
+from largescale.io.formats.arrow import HEAD_CELLS, Decoder, kind_of
+from largescale.io.formats.choice import Kind
+from largescale.io.formats.columns import COLUMN_BATCH, Columns, with_gaps
+from largescale.io.formats.matrix import batch_rows
+from largescale.io.formats.memory import checked, open_array
+from largescale.io.formats.table import Table, Tally
+from largescale.io.rows import Source
 
 
 def series_values(series: Any) -> Iterator[Array]:
@@ -26,35 +29,93 @@ def frame_columns(frame: Any) -> Columns:
     return {str(name): partial(series_values, series) for name, series in (*named.items(), *frame.items())}
 
 
-def _first_cells(frame: Any) -> list[Any]:
-    """What each column holds, judged by its dtype or, for objects and categories, by its first value."""
-    return [
-        0
-        if dtype.kind in "biufc"
-        else None
-        if dtype.kind != "O"
-        else next(iter(frame.iloc[:, j].dropna()), None)
-        for j, dtype in enumerate(frame.dtypes)
-    ]
+def _cells(series: Any) -> Any:
+    series = series.sparse.to_dense() if hasattr(series.dtype, "fill_value") else series
+    if hasattr(series.dtype, "categories") and series.dtype.categories.inferred_type == "interval":
+        series = series.cat.rename_categories(str)  # The bins of pandas.cut, as they are printed.
+    try:
+        return pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # Objects of several types, as they would be saved.
+        texts = [str(np.asarray(cell).tolist() if np.ndim(cell) else cell) for cell in series]
+        return pa.array(texts, pa.string(), mask=np.asarray(series.isna()))
 
 
-def open_object(frame: Any, key: str | None, exclude: Sequence[str]) -> TableRows:
-    if frame.ndim != 2 or frame.empty:
-        return TableRows(NAME, checked(frame), None, {})
-    names, cells = [str(name) for name in frame.columns], _first_cells(frame)
-    if lists := [
-        name for name, cell in zip(names, cells, strict=True) if isinstance(cell, list | np.ndarray)
-    ]:
-        vectors = frame.iloc[:, names.index(choose(NAME, lists, lists, key))]
-        return TableRows(NAME, checked(vectors.tolist()), None, frame_columns(frame))
-    refuse_key(NAME, key)
-    kept = feature_columns(NAME, names, [isinstance(cell, Number) for cell in cells], exclude)
-    features = frame if len(kept) == len(names) else frame.iloc[:, kept]
-    named = all(isinstance(name, str) for name in features.columns)
-    if all(getattr(dtype, "fill_value", None) == 0 for dtype in features.dtypes):
-        matrix = features.sparse.to_coo()
-    elif all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in features.dtypes):
-        matrix = features.to_numpy(np.result_type(*set(features.dtypes)))
+def _kind(series: Any) -> Kind:
+    if series.dtype.kind == "c":
+        raise InputError("Complex data not supported: features must be real numbers.")
+    head = _cells(series.dropna().iloc[:HEAD_CELLS])
+    return kind_of(head.type, lambda: head)
+
+
+def _blocks(frame: Any, decoder: Decoder, tally: Tally) -> Iterator[Block]:
+    """The selected columns. Plain numbers are not copied where pandas can avoid it."""
+    positions, numbers = decoder.selection.positions, set(decoder.selection.kinds) == {Kind.NUMBER}
+    frame = frame if positions == list(range(frame.shape[1])) else frame.iloc[:, positions]
+    dtypes = set(frame.dtypes)
+    if numbers and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
+        yield checked(frame.sparse.to_coo())
+    elif numbers and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        tally.count_gaps(block := checked(frame.to_numpy(np.result_type(*dtypes))))
+        yield block
     else:
-        matrix = features
-    return TableRows(NAME, checked(matrix), list(features.columns) if named else None, frame_columns(frame))
+        for rows in slices(len(frame), min(batch_rows(8 * frame.shape[1]), COLUMN_BATCH // 8)):
+            columns = [_cells(series) for _, series in frame.iloc[rows].items()]
+            yield decoder.block(columns, rows.start, tally)
+
+
+class FrameTable(Table):
+    in_memory, name = True, "The DataFrame"
+
+    def __init__(self, frame: Any, head: Any) -> None:
+        self.frame, self.names = frame, [str(name) for name in head.columns]
+        self.kinds = [
+            Kind.NUMBER if dtype.kind in "biuf" else _kind(head.iloc[:, j])
+            for j, dtype in enumerate(head.dtypes)
+        ]
+
+    @property
+    def named(self) -> bool:  # type: ignore[override]
+        labels = self.frame.columns
+        return all(isinstance(labels[j], str) for j in self.offered)
+
+    def read(self, tally: Tally) -> Iterator[Block]:
+        return _blocks(self.frame, Decoder(self), tally)
+
+    def named_columns(self) -> Columns:
+        return frame_columns(self.frame)
+
+
+class DaskTable(FrameTable):
+    """Nothing tells whether its rows have changed, so it is imported anew each time."""
+
+    in_memory = False
+
+    def partition_reader(self) -> Any:
+        """A function of a partition and a tally, for dask's own workers to call."""
+        return partial(_partition_blocks, Decoder(self))
+
+    def read(self, tally: Tally) -> Iterator[Block]:
+        read = self.partition_reader()
+        return (block for part in self.frame.partitions for block in read(part.compute(), tally))
+
+    def _column(self, name: Any, is_index: bool) -> Iterator[Array]:
+        for part in (self.frame.index if is_index else self.frame[name]).partitions:
+            yield from series_values(part.compute())
+
+    def named_columns(self) -> Columns:
+        index = {} if self.frame.index.name is None else {self.frame.index.name: True}
+        places = index | dict.fromkeys(self.frame.columns, False)
+        return {str(name): partial(self._column, name, is_index) for name, is_index in places.items()}
+
+
+def _partition_blocks(decoder: Decoder, frame: Any, tally: Tally) -> Iterator[Block]:
+    return _blocks(frame, decoder, tally) if len(frame) else iter(())
+
+
+def open_object(frame: Any, key: str | None) -> Source:
+    if not hasattr(frame, "__dask_graph__"):
+        return open_array(frame) if frame.ndim != 2 or frame.empty else FrameTable(frame, frame)
+    if all(dtype.kind in "biuf" for dtype in frame.dtypes):
+        return DaskTable(frame, frame._meta)
+    heads = (part.head(1 << 14, npartitions=-1) for part in frame.partitions)
+    return DaskTable(frame, next(filter(len, heads), frame._meta))

@@ -23,6 +23,8 @@ from largescale.io.rows import Source
 class Hdf5Tree(Tree):
     """h5py holds one lock around every call, so threads can share the open file."""
 
+    is_hdf5 = True
+
     def __init__(self, location: Location) -> None:
         self.location, self.name = location, location.name
         self._nodes: dict[str, Any] = {}

@@ -9,9 +9,18 @@ from typing import Any
 import numpy as np
 
 from largescale.blocks import Array, slices
-from largescale.io.formats.columns import COLUMN_BATCH, Columns, Tabular, as_column, is_vector, vector_length
+from largescale.io.formats.columns import (
+    COLUMN_BATCH,
+    Columns,
+    Tabular,
+    as_column,
+    is_vector,
+    vector_length,
+    with_gaps,
+)
 from largescale.io.formats.matrix import check_matrix, choose, is_matrix, native, refuse_key
-from largescale.io.rows import Rows
+from largescale.io.formats.packing import Packing
+from largescale.io.rows import BlankRows, Rows
 
 
 class Tree(ABC):
@@ -19,6 +28,7 @@ class Tree(ABC):
 
     name: str
     in_memory = False
+    is_hdf5 = False
 
     @abstractmethod
     def node(self, path: str) -> Any:
@@ -36,6 +46,14 @@ class Tree(ABC):
     def stamp(self, path: str) -> str:
         """Changes when anything at or under a path does."""
 
+    def blank(self, path: str) -> BlankRows | None:
+        """The rows of a matrix for which nothing is stored."""
+        return None
+
+    def packing(self, path: str) -> Packing | None:
+        with self.reading():
+            return Packing.of(self.node(path))
+
     def is_array(self, path: str) -> bool:
         return hasattr(self.node(path), "dtype")
 
@@ -48,9 +66,10 @@ class Tree(ABC):
         return f"{path!r} in {self.name}" if path else self.name
 
     def vector(self, path: str) -> Iterator[Array]:
-        shape = self.node(path).shape
+        shape, packing = self.node(path).shape, self.packing(path)
         for part in slices(vector_length(self.describe(path), shape), COLUMN_BATCH):
-            yield self.values(path, part if shape[0] > 1 else (..., part))
+            stored = self.values(path, part if shape[0] > 1 else (..., part))
+            yield with_gaps(packing.values(stored), packing.missing(stored)) if packing else stored
 
     def columns(self, group: str = "") -> Columns:
         """The vectors by path, with those in `group` under their own names."""
@@ -76,10 +95,16 @@ class DenseRows(Tabular, Rows):
         array = tree.node(path)
         self.shape, self.dtype = array.shape, check_matrix(tree.describe(path), array.shape, array.dtype)
         self.chunk_rows = min(array.chunks[0], self.shape[0]) if array.chunks else 1
+        self.packing = tree.packing(path)
+        self.dtype = self.packing.dtype(self.dtype) if self.packing else self.dtype
 
     def read(self, start: int, stop: int) -> Array:
         with self.tree.reading():
-            return np.ascontiguousarray(native(self.tree.node(self.path)[start:stop]))
+            stored = np.ascontiguousarray(native(self.tree.node(self.path)[start:stop]))
+        return self.packing.features(stored) if self.packing else stored
+
+    def blank(self) -> BlankRows | None:
+        return self.tree.blank(self.path)
 
     def named_columns(self) -> Columns:
         return self.tree.columns(self.path.rpartition("/")[0]) if self.path else {}

@@ -58,10 +58,11 @@ class MatlabStream(Tabular, RowStream):
             location.name,
             choose(location, variables, matrices, key),
         )
+        self.watch(location.stamp, self.key)
         # The listing tells neither the stored type nor whether it is complex.
         self._loaded = matrix = _load(location, self.key)
         self.dtype = check_matrix(f"{self.key!r} in {location}", matrix.shape, matrix.dtype)
-        self.sparse, self.signature = sparse.issparse(matrix), repr((location.stamp(), self.key))
+        self.sparse = sparse.issparse(matrix)
 
     def batches(self) -> Iterator[Block]:
         matrix = _load(self.location, self.key) if self._loaded is None else self._loaded

@@ -1,6 +1,7 @@
 """MATLAB version 7.3: HDF5, with each matrix transposed and its MATLAB class in an attribute."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ class SparseColumns(Tabular, RowStream):
         group = tree.node(path)
         self.size = (int(group.attrs["MATLAB_sparse"]), len(group["jc"]) - 1)
         self.dtype = check_matrix(tree.describe(path), self.size, group["data"].dtype)
-        self.signature = repr((tree.stamp(path), path))
+        self.watch(partial(tree.stamp, path), path)
 
     def batches(self) -> Iterator[Block]:
         with self.tree.reading():

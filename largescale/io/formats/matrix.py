@@ -63,9 +63,12 @@ def listing(names: Collection[str], limit: int = 12) -> str:
 def choose(name: object, members: Collection[str], candidates: Collection[str], key: str | None) -> str:
     """The member that `key` names or, without a key, the only candidate."""
     if key is not None:
-        if key.strip("/") not in members:
-            raise InputError(f"{name} has no {key!r}. It holds: {listing(members)}.")
-        return key.strip("/")
+        # X_pca stands for obsm/X_pca, unless another member ends so too.
+        path = key.strip("/")
+        if len(found := [path] if path in members else [m for m in members if m.endswith(f"/{path}")]) != 1:
+            problem = f"more than one {key!r}" if found else f"no {key!r}"
+            raise InputError(f"{name} has {problem}. It holds: {listing(found or members)}.")
+        return found[0]
     candidates = candidates or members
     if not candidates:
         raise InputError(f"{name} holds no matrix of features.")

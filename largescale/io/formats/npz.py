@@ -62,7 +62,7 @@ class DenseStream(Tabular, RowStream):
         self.archive, self.key, self.header = archive, key, archive.headers[key]
         self.name = archive.location.name
         self.dtype = check_matrix(f"{key!r} in {archive.location}", self.header.shape, self.header.dtype)
-        self.signature = repr((archive.location.stamp(), key))
+        self.watch(archive.location.stamp, key)
 
     def batches(self) -> Iterator[Block]:
         n, width = self.header.shape
@@ -84,7 +84,8 @@ class SparseStream(RowStream):
         self.archive, self.location = archive, archive.location
         self.size = tuple(archive.whole("shape").tolist())
         self.dtype = check_matrix(self.location, self.size, archive.headers["data"].dtype)
-        self.signature = self.location.stamp()
+        self.name = self.location.name
+        self.watch(self.location.stamp)
 
     def batches(self) -> Iterator[Block]:
         archive = self.archive

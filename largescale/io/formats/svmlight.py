@@ -21,7 +21,8 @@ class SvmlightStream(Tabular, RowStream):
     dtype = np.dtype(float)
 
     def __init__(self, location: Location) -> None:
-        self.location, self.name, self.signature = location, location.name, location.stamp()
+        self.location, self.name = location, location.name
+        self.watch(location.stamp)
 
     def _parts(self) -> Iterator[tuple[Block, Array]]:
         empty = True

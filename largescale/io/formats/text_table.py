@@ -1,103 +1,136 @@
-"""A delimited text file as cells of text. Nothing here guesses a type, and no row is dropped."""
+"""A delimited text file as cells of text, for features and labels alike. No type is guessed here."""
 
 import csv
 import io
 import itertools
-import math
-import os
 import re
-import tempfile
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, TextIO
 
-import charset_normalizer
-import duckdb
+import chardet
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from largescale.blocks import slices
 from largescale.errors import InputError
-from largescale.io.formats.location import Location
+from largescale.io.formats.header import extent, find_header
+from largescale.io.formats.location import COMPRESSIONS, Location
+from largescale.io.formats.numerals import is_number
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+#: The encodings that are read, by the names that they are detected under. Later rows need not be ASCII.
+ENCODINGS = {"ascii": "utf-8"} | {
+    name: name for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "windows-1252")
+}
+#: On a tie the comma loses, as it may be a decimal mark.
+SEPARATORS = "\t;|,"
 SAMPLE_BYTES = 1 << 20
 CHUNK_CHARS = 1 << 21
-HEAD_LINES = 200
+SPAN_BYTES = 1 << 24
+HEAD_ROWS = 250
+MOST_COLUMNS = 250_000
+LONGEST_LINE = 8_000_000
+#: Arrow keeps some kilobytes for each column, so past this width Python's own parser is the cheaper.
+ARROW_COLUMNS = 4096
 QUOTED = re.compile(r'(?<![^\s,;|])("[^"]*")+')
-NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
-
-
-def is_number(cell: str) -> bool:
-    return NUMBER.fullmatch(cell.strip()) is not None
-
-
-def extent(cells: list[str]) -> int:
-    """The number of cells up to the last that is filled."""
-    return next((j for j in range(len(cells), 0, -1) if cells[j - 1].strip()), 0)
-
-
-def _encoding(location: Location) -> str:
-    with location.unpacked() as file:
-        sample = file.read(SAMPLE_BYTES)
-        while sample[-1:] >= b"\x80" and (more := file.read(2)):  # End on a whole character.
-            sample += more
-    # A table is not prose, so the library's scores for plausible text are ignored: the first that fits wins.
-    matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
-    if match is None or "\0" in str(match):
-        raise InputError(f"{location} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
-    return "utf-8-sig" if match.encoding == "utf_8" else match.encoding
 
 
 def _separator(text: str) -> str:
-    """DuckDB's choice. Its header and title rows are not taken, as it would skip short rows of data."""
-    lines = [line for line in io.StringIO(QUOTED.sub("text", text)) if line.strip()][:HEAD_LINES]
-    sample = "".join(lines)
-    if all(";" in line or "\t" in line for line in lines[len(lines) // 2 :]):
-        sample = sample.replace(",", ".")  # On a tie DuckDB would split at decimal commas.
-    config: Any = {"threads": 1, "memory_limit": "256MB"}
-    config |= {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=config) as database:
-        with open(path := os.path.join(folder, "head.csv"), "w", encoding="utf-8") as file:
-            file.write(sample)
-        ((separator, width),) = database.execute(
-            "SELECT Delimiter, len(Columns) FROM sniff_csv(?, header = false, all_varchar = true, "
-            "comment = '', quote = '\"', escape = '\"', null_padding = true, strict_mode = false)",
-            [path],
-        ).fetchall()
-    # numpy.savetxt separates by spaces, which DuckDB does not try.
-    spaced = width == 1 and lines and len(last := lines[-1].split()) > 1 and all(map(is_number, last))
-    return " " if spaced else separator
+    """The mark that is on the most lines, and most often the same number of times."""
+    lines = [line for line in QUOTED.sub('""', text).split("\n", HEAD_ROWS)[:HEAD_ROWS] if line.strip()]
+    lines = [line for line in lines if not line.startswith("#")] or lines
+
+    def score(mark: str) -> int:
+        counts = Counter(line.count(mark) for line in lines if mark in line)
+        common = counts and (2 * counts.total() >= len(lines) or (mark in lines[0] and len(lines) < 3))
+        return counts.total() + max(counts.values()) if common else 0
+
+    if score(best := max(SEPARATORS, key=score)):
+        return best
+    # numpy and R separate by spaces, which are otherwise part of a label such as "stage 2".
+    words = lines[-1].split() if lines else []
+    values = sum(word in ('""', "NA") or is_number(word) for word in words)
+    return " " if values > 1 and values >= min(len(words), 3) - (len(words) > 2) else ","
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Some rows, as one Arrow array of text that runs down each column in turn."""
+
+    flat: Any
+    n_rows: int
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def column(self, position: int) -> Any:
+        return self.flat.slice(position * self.n_rows, self.n_rows)
+
+    def columns(self, positions: Sequence[int]) -> Any:
+        """Their cells, one column after another."""
+        runs = np.split(positions, np.flatnonzero(np.diff(positions) != 1) + 1)
+        parts = [self.flat.slice(run[0] * self.n_rows, len(run) * self.n_rows) for run in runs]
+        return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
+
+    def without_blank_rows(self) -> "Cells":
+        if not pc.any(is_blank(self.column(0))).as_py():
+            return self
+        blank = is_blank(self.flat).to_numpy(zero_copy_only=False).reshape(-1, self.n_rows)
+        kept = ~blank.all(axis=0)
+        return self if kept.all() else Cells(self.flat.filter(np.tile(kept, len(blank))), int(kept.sum()))
+
+
+def is_blank(cells: Any) -> Any:
+    return pc.invert(pc.cast(pc.binary_length(pc.utf8_trim_whitespace(cells)), pa.bool_()))
 
 
 class TextTable:
-    def __init__(self, location: Location) -> None:
+    """`declared` holds names that the user gave to columns, which mark the header."""
+
+    def __init__(self, location: Location, declared: Sequence[str] = (), expect_header: bool = False) -> None:
         self.location = location
-        with location.reading("a text table"):
-            self.encoding = _encoding(location)
+        with location.reading("a text table"), location.unpacked() as file:
+            found = chardet.detect(
+                file.read(SAMPLE_BYTES), include_encodings=ENCODINGS, max_bytes=SAMPLE_BYTES
+            )
+        if (encoding := ENCODINGS.get(str(found["encoding"]).lower())) is None:
+            raise InputError(
+                f"{location} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8."
+            )
+        self.encoding = encoding
         with self._opened() as file:
-            # Each piece is at least one row, however wide.
-            text = "".join(self._chunk(file, SAMPLE_BYTES // 40) for _ in range(10))
+            text = ""
+            for _ in range(10):  # Each piece is at least one row, however wide.
+                text += self._chunk(file, SAMPLE_BYTES // 40) if len(text) < LONGEST_LINE else ""
             self.separator = _separator(text)
+            if max(line.count(self.separator) for line in text.split("\n")) >= MOST_COLUMNS:
+                raise InputError(f"{location} has over {MOST_COLUMNS:,} columns. Save it as .npy or zarr.")
             #: Whether spaces after a separator are layout, as they are before an opening quote.
             self.padded = (
                 self.separator == " "
                 or re.search(f'[{self.separator}] +"[^"]', QUOTED.sub('"x"', text)) is not None
             )
             records = self._records(io.StringIO(text))
-            #: The first rows, and the number of lines before each.
-            self.head: list[list[str]] = []
-            self._lines_before = [0]
-            for record in itertools.islice(records, HEAD_LINES):
-                self.head.append(record)
-                self._lines_before.append(records.line_num)
+            rows = [(record, records.line_num) for record in itertools.islice(records, HEAD_ROWS)]
+        first, self.names = find_header([row for row, _ in rows], declared, expect_header)
+        self.lines_above = rows[first - 1][1] if first else 0
+        self._multiline = bool(rows) and rows[-1][1] > len(rows)
+        #: The first rows of data that are not blank.
+        self.head = [row for row, _ in rows[first:] if extent(row)]
+        self.width = len(self.names) if self.names else max(map(extent, self.head), default=1)
+        # Empty cells at the end of every row are read, to keep to the fast way, and must stay empty.
+        self._stored_width = max([self.width, *map(len, self.head[-1:])])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "head": [], "names": None}  # A task needs neither.
 
     @contextmanager
-    def _opened(self) -> Iterator[TextIO]:
-        with self.location.reading("a text table"), self.location.unpacked() as file:
+    def _opened(self, span: slice | None = None) -> Iterator[TextIO]:
+        with self.location.reading("a text table"), self._bytes(span) as file:
             try:
                 yield io.TextIOWrapper(file, self.encoding)
             except UnicodeDecodeError as error:
@@ -105,49 +138,79 @@ class TextTable:
             except csv.Error as error:
                 raise InputError(f'{self.location} has a quote (") out of place: {error}.') from error
 
+    def spans(self) -> list[slice]:
+        """Byte ranges that can be read apart, if the file is large and its lines look like whole rows."""
+        if self.location.suffix in COMPRESSIONS or self.encoding.startswith("utf-16") or self._multiline:
+            return []
+        with self.location.reading():
+            size = self.location.fs.size(self.location.path) or 0
+        return slices(size, SPAN_BYTES) if size > 2 * SPAN_BYTES else []
+
+    def _bytes(self, span: slice | None) -> Any:
+        """The whole file, or the lines that begin within a span."""
+        if span is None:
+            return self.location.unpacked()
+        with self.location.fs.open(self.location.path, "rb", block_size=1 << 16) as file:
+            file.seek(span.start)
+            data = file.read(span.stop - span.start)
+            rest = io.BufferedReader(file, 1 << 16).readline(LONGEST_LINE)
+        data = (data + rest)[(data + rest).find(b"\n") + 1 if span.start else 0 :]
+        # If every span has paired quotes, then each begins outside them.
+        if data.count(b'"') % 2 or len(rest) == LONGEST_LINE:
+            raise InputError(f"{self.location} cannot be cut at its line breaks.")
+        return io.BytesIO(data)
+
     def _records(self, lines: Any) -> Any:
         return csv.reader(lines, delimiter=self.separator, skipinitialspace=self.padded, strict=True)
 
-    @staticmethod
-    def _chunk(file: TextIO, size: int) -> str:
-        """Whole lines, ending outside quotes."""
-        parts = [file.read(size) + file.readline()]
-        quotes = parts[0].count('"')
-        while quotes % 2 and len(parts) < 10_000 and (line := file.readline()):
+    def _line(self, file: TextIO) -> str:
+        if len(line := file.readline(LONGEST_LINE)) == LONGEST_LINE:
+            raise InputError(f"{self.location} has a line of over {LONGEST_LINE:,} characters.")
+        return line
+
+    def _chunk(self, file: TextIO, size: int) -> str:
+        """Whole lines, ending outside quotes unless one is left open."""
+        parts = [file.read(size) + self._line(file)]
+        quotes, room = parts[0].count('"'), csv.field_size_limit()
+        while quotes % 2 and room > 0 and (line := self._line(file)):
             parts.append(line)
-            quotes += line.count('"')
+            quotes, room = quotes + line.count('"'), room - len(line)
         return "".join(parts)
 
-    def cells(self, first: int, width: int, *, keep_blank: bool = False) -> Iterator[Any]:
-        """Arrow tables of `width` text columns, from row `first` of the head on."""
-        with self._opened() as file:
-            line = len(list(itertools.islice(file, self._lines_before[first])))
-            while text := self._chunk(file, max(CHUNK_CHARS, width << 11)):
-                table = self._regular(text, width) or self._ragged(text, width, line)
+    def cells(self, *, keep_blank: bool = False, span: slice | None = None) -> Iterator[Cells]:
+        """The rows of data, some megabytes at a time."""
+        size = max(CHUNK_CHARS, self.width << 11) if self.width <= ARROW_COLUMNS else CHUNK_CHARS
+        with self._opened(span) as file:
+            line = 0 if span and span.start else len(list(itertools.islice(file, self.lines_above)))
+            while text := self._chunk(file, size):
+                cells = self._regular(text) or self._ragged(text, line)
                 line += text.count("\n")
-                if len(table := table if keep_blank else _without_blank_rows(table)):
-                    yield table
+                if cells := cells if keep_blank else cells.without_blank_rows():
+                    yield cells
 
-    def _regular(self, text: str, width: int) -> Any:
-        """The fast way, which gives None unless every row has just `width` cells."""
-        if self.padded or ('"' in text and text.count('"') % 2):
+    def _regular(self, text: str) -> Cells | None:
+        """The fast way, which gives None unless every row has the same number of cells."""
+        if self.padded or self._stored_width > ARROW_COLUMNS or ('"' in text and text.count('"') % 2):
             return None
-        names, data = list(map(str, range(width))), text.encode()
+        names, data = list(map(str, range(self._stored_width))), text.encode()
         try:
-            return arrow_csv.read_csv(
+            table = arrow_csv.read_csv(
                 pa.py_buffer(data),
                 arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
                 arrow_csv.ParseOptions(
                     delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False
                 ),
                 arrow_csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
-            ).combine_chunks()
+            )
         except pa.ArrowInvalid:
             return None
+        flat = pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
+        size = self.width * len(table)
+        return Cells(flat[:size], len(table)) if pc.all(is_blank(flat[size:]), min_count=0).as_py() else None
 
-    def _ragged(self, text: str, width: int, line: int) -> Any:
+    def _ragged(self, text: str, line: int) -> Cells:
         """Spreadsheets leave out the empty cells at the end of a row, or add some."""
-        records, rows = self._records(io.StringIO(text)), []
+        records, rows, width = self._records(io.StringIO(text)), [], self.width
         for cells in records:
             if len(cells) > width and extent(cells) > width:
                 raise InputError(
@@ -155,16 +218,5 @@ class TextTable:
                     f"table has {width} columns. Put quotes around a value that holds {self.separator!r}."
                 )
             rows.append(cells[:width] + [""] * (width - len(cells)))
-        return pa.table(
-            {str(j): pa.array(cells, pa.string()) for j, cells in enumerate(zip(*rows, strict=True))}
-        )
-
-
-def _without_blank_rows(table: Any) -> Any:
-    blank = None
-    for column in table.itercolumns():
-        empty = pc.equal(pc.utf8_trim_whitespace(column), "")
-        blank = empty if blank is None else pc.and_(blank, empty)
-        if not pc.any(blank).as_py():
-            return table
-    return table.filter(pc.invert(blank))
+        by_column = itertools.chain.from_iterable(zip(*rows, strict=True))
+        return Cells(pa.array(list(by_column), pa.string()), len(rows))

@@ -1,13 +1,16 @@
 """Zarr 2 and 3: folders, zip files and URLs, always opened for reading only."""
 
 import os
+import re
 import uuid
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+import numpy as np
 import zarr
+from zarr.core.sync import sync
 from zarr.storage import FsspecStore, LocalStore, ObjectStore, ZipStore
 
 from largescale.errors import InputError
@@ -16,7 +19,7 @@ from largescale.io.formats.anndata import open_tree, tree_columns
 from largescale.io.formats.columns import Columns
 from largescale.io.formats.hierarchy import Tree
 from largescale.io.formats.location import Location
-from largescale.io.rows import Source
+from largescale.io.rows import BlankRows, Source
 
 #: Codecs that only transform bytes. A store's metadata may name any installed codec, pickle included.
 SAFE_CODECS = {
@@ -25,6 +28,8 @@ SAFE_CODECS = {
     *("astype", "bitround", "delta", "fixedscaleoffset", "packbits", "quantize", "shuffle", "transpose"),
     *("bytes", "sharding_indexed", "vlen-bytes", "vlen-utf8"),
 }
+#: The end of the key of a matrix's chunk, in any of zarr's encodings, with its number down the rows.
+CHUNK_KEY = re.compile(r"(?:^|/|c\.)(\d+)[./]\d+$")
 
 
 def _codec_names(codecs: Any) -> Iterator[str]:
@@ -34,6 +39,13 @@ def _codec_names(codecs: Any) -> Iterator[str]:
         yield from (name.removeprefix("numcodecs.") for name in (codec.get("name"),) if name)
         yield from (name for name in (codec.get("id"), settings.get("id")) if name)
         yield from _codec_names([*settings.get("codecs", ()), *settings.get("index_codecs", ())])
+
+
+async def _keys(store: Any, prefix: str) -> list[str]:
+    try:
+        return [key async for key in store.list_prefix(prefix)]
+    except (FileNotFoundError, PermissionError):
+        return []
 
 
 class ZarrTree(Tree):
@@ -69,12 +81,41 @@ class ZarrTree(Tree):
             members = dict(self.root.members(max_depth=None))
         return {path: members[path] for path in sorted(members) if isinstance(members[path], zarr.Array)}
 
+    def blank(self, path: str) -> BlankRows | None:
+        """zarr omits a chunk that holds only the fill value, so one that was lost looks just the same."""
+        array = self.node(path)
+        height, prefix = (array.shards or array.chunks)[0], f"{array.path}/".lstrip("/")
+        with self.reading():
+            keys = sync(_keys(array.store, prefix)) if array.store.supports_listing else []
+        if not any(key.endswith(ZARR_MARKERS) for key in keys):  # Not every server lists what it holds.
+            return None
+        stored = {int(match[1]) for key in keys if (match := CHUNK_KEY.search(key))}
+        absent = np.setdiff1d(np.arange(-(-array.shape[0] // height)), list(stored))
+        if not len(absent):
+            return None
+        ranges = np.minimum((absent[:, None] + [0, 1]) * height, array.shape[0])
+        chunk = array.metadata.encode_chunk_key((int(absent[0]), 0))
+        return BlankRows(
+            ranges,
+            f"{np.diff(ranges).sum():,} rows of {self.describe(path)}, from row {ranges[0, 0]:,}, "
+            f"lie wholly in chunks that are not there, such as {prefix}{chunk}. Either they were never "
+            "filled or the store is incomplete. They are read as blank, and marked as unreached.",
+        )
+
     def stamp(self, path: str) -> str:
         if not self.location.address:  # A caller's own store tells nothing of its changes.
             return uuid.uuid4().hex
-        if self.location.fs.isfile(self.location.path):
+        if _is_zip(self.location):
             return self.location.stamp()
-        return repr([file.stamp() for file in Location.of(f"{self.location.address}/{path}").files()])
+        files = Location.of(f"{self.location.address}/{path}").files()
+        return repr([file.stamp() for file in files] or uuid.uuid4().hex)
+
+
+def _is_zip(location: Location) -> bool:
+    """A web server answers for a folder as it does for a file, with a page that lists it."""
+    return location.fs.isfile(location.path) and (
+        location.is_local or location.suffix == ".zip" or not any(map(location.holds, ZARR_MARKERS))
+    )
 
 
 def _folder_in_zip(location: Location) -> str:
@@ -89,7 +130,7 @@ def _folder_in_zip(location: Location) -> str:
 def tree_at(location: Location, path: str | None = None) -> ZarrTree:
     store: Any
     with location.reading("zarr"):
-        if location.fs.isfile(location.path):
+        if _is_zip(location):
             path = _folder_in_zip(location) if path is None else path
             store = (
                 ZipStore(location.address, mode="r") if location.is_local else f"zip://::{location.address}"
