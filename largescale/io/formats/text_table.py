@@ -154,7 +154,7 @@ class TextTable:
             file.seek(span.start)
             data = file.read(span.stop - span.start)
             rest = io.BufferedReader(file, 1 << 16).readline(LONGEST_LINE)
-        data = (data + rest)[(data + rest).find(b"\n") + 1 if span.start else 0 :]
+        data = (data + rest).partition(b"\n")[2] if span.start else data + rest
         # If every span has paired quotes, then each begins outside them.
         if data.count(b'"') % 2 or len(rest) == LONGEST_LINE:
             raise InputError(f"{self.location} cannot be cut at its line breaks.")
