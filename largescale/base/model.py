@@ -35,7 +35,7 @@ from largescale.io.formats.columns import Tabular, find
 from largescale.io.labels import Labels
 from largescale.io.rows import RowStream
 from largescale.io.schema import Schema
-from largescale.io.schema_fit import RESTATES, Targets
+from largescale.io.schema_fit import RESTATES, KnownTargets
 from largescale.store import runs
 from largescale.store.lazy import LazyArray
 from largescale.store.pickling import portable
@@ -53,11 +53,11 @@ def number_or_none(setting: float | str) -> float | None:
     return None if isinstance(setting, str) else float(setting)
 
 
-def _known(targets: Any) -> Targets:
+def _known(targets: Any) -> KnownTargets:
     """From classes, or from a regression's value and prior for each row."""
     if isinstance(targets, Labels):
-        return Targets(targets.rows, targets.codes)
-    return Targets(rows := np.flatnonzero(targets.prior), targets.values[rows])
+        return KnownTargets(targets.rows, targets.codes)
+    return KnownTargets(rows := np.flatnonzero(targets.prior), targets.values[rows])
 
 
 def _origin(given: Data, data: Dataset, found: Intake) -> Origin:

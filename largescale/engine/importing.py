@@ -8,25 +8,25 @@ from largescale.engine.job import Job
 from largescale.engine.progress import watcher
 from largescale.engine.stage import Stage
 from largescale.errors import InputError, StorageError
-from largescale.io.formats.table import Table, Tally
+from largescale.io.formats.table import CellCounts, Table
 from largescale.io.rows import ArrayRows, Rows, RowStream
 from largescale.store.copies import CopiedRows, Part, store_batch
 from largescale.store.stores import Store
 
 #: The peak of importing one shard of a stream.
 SHARD_BYTES = 1.2e8
-Copy = tuple[list[Part], Tally]
+Copy = tuple[list[Part], CellCounts]
 
 
-def imported(job: Job, source: Any, width: int = 0) -> tuple[Rows, Tally]:
+def imported(job: Job, source: Any, width: int = 0) -> tuple[Rows, CellCounts]:
     """The rows of an opened source or a dask array, and what reading a table found.
 
     A stream of sparse rows does not state its width, so it is taken to be at least `width`.
     """
     if isinstance(source, Rows):
-        return source, Tally()
+        return source, CellCounts()
     if isinstance(source, Table) and source.in_memory:
-        return ArrayRows(stack(list(source.read(tally := Tally())))), tally
+        return ArrayRows(stack(list(source.read(tally := CellCounts())))), tally
     if isinstance(source, RowStream) and not hasattr(source, "partition_reader"):
         parts, tally = job.stage("rows", source.signature, lambda stage: _copy_stream(stage, source))
     else:
@@ -84,19 +84,19 @@ def _copy_shard(numbers: Sequence[int], store: Store, path: str, shard: Any) -> 
 
 
 def _copy(store: Store, path: str, read: Callable[..., Iterator[Block]], *arguments: Any) -> Copy:
-    batches = enumerate(read(*arguments, tally := Tally()))
+    batches = enumerate(read(*arguments, tally := CellCounts()))
     return [part for i, batch in batches for part in store_batch(store, f"{path}-{i}", batch)], tally
 
 
 def _joined(copies: Iterable[Copy]) -> Copy:
-    parts, total = [], Tally()
+    parts, total = [], CellCounts()
     for more, tally in copies:
         parts += more
         total.add(tally)
     return parts, total
 
 
-def _whole(block: Block, _: Tally) -> Iterator[Block]:
+def _whole(block: Block, _: CellCounts) -> Iterator[Block]:
     yield block
 
 

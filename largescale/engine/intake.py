@@ -18,10 +18,10 @@ from largescale.io.failures import retried
 from largescale.io.formats import open_rows
 from largescale.io.formats.choice import reasons
 from largescale.io.formats.matrix import listing
-from largescale.io.formats.table import Table, Tally
+from largescale.io.formats.table import CellCounts, Table
 from largescale.io.rows import ArrayRows, BlankRows, Rows, Source
 from largescale.io.schema import Schema, features_of
-from largescale.io.schema_fit import Targets, fit_schema
+from largescale.io.schema_fit import KnownTargets, fit_schema
 from largescale.linalg.moments import Moments, narrowest_dtype
 from largescale.store import records
 from largescale.store.copies import CopiedRows, store_batch
@@ -44,7 +44,7 @@ class Intake:
     gaps: dict[int, int]
 
     @classmethod
-    def of(cls, source: Any, rows: Rows, tally: Tally, targets: Targets | None = None) -> "Intake":
+    def of(cls, source: Any, rows: Rows, tally: CellCounts, targets: KnownTargets | None = None) -> "Intake":
         """Fit a schema to what `read` gave."""
         if not isinstance(source, Source):
             return cls(Dataset(rows), None, {}, {})
@@ -67,7 +67,7 @@ def _opened(X: Any) -> Any:
     return X if hasattr(X, "__dask_graph__") and not hasattr(X, "columns") else open_rows(X)
 
 
-def read(job: Job, X: Any, width: int = 0) -> tuple[Any, Rows, Tally]:
+def read(job: Job, X: Any, width: int = 0) -> tuple[Any, Rows, CellCounts]:
     """The opened input, its rows before any schema, and what reading them found."""
     rows, tally = imported(job, source := _opened(X), width)
     if rows.shape[0] > MOST_ROWS:
@@ -114,7 +114,7 @@ def as_fitted(job: Job, X: Any, schema: Schema | None, n_columns: int, model: st
     return Dataset(features_of(rows, places, schema, bool(tally.gaps)), blank=blank)
 
 
-def _note_unseen(schema: Schema, tally: Tally) -> None:
+def _note_unseen(schema: Schema, tally: CellCounts) -> None:
     for j, known in schema.categories.items():
         counts = tally.texts.get(j) or {}
         if others := sorted(counts.keys() - set(known), key=lambda text: -counts[text]):

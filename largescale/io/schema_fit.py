@@ -12,7 +12,7 @@ from largescale.errors import InputError
 from largescale.io.formats.choice import Kind, no_features, offered_columns
 from largescale.io.formats.columns import folded
 from largescale.io.formats.matrix import batch_rows
-from largescale.io.formats.table import MOST_TEXTS, Table, Tally
+from largescale.io.formats.table import MOST_TEXTS, CellCounts, Table
 from largescale.io.rows import Rows, Source
 from largescale.io.schema import Schema
 
@@ -33,14 +33,14 @@ RESTATES = "restates the labels"
 TIME_NAME = re.compile(r"(.* )?(date|time|timestamp|datetime|epoch|ts|at|created|updated)( .*)?")
 
 
-class Targets(NamedTuple):
+class KnownTargets(NamedTuple):
     """The labelled rows, ascending, and a number for each: its class's code, or its target."""
 
     rows: Array
     values: Array
 
 
-class Fit(NamedTuple):
+class SchemaFit(NamedTuple):
     schema: Schema | None
     #: Where the used columns are, among those that were read.
     places: list[int]
@@ -120,7 +120,7 @@ def _kept_texts(counts: dict[str, int]) -> list[str]:
     return sorted(repeated[:MOST_CATEGORIES] or sorted(counts)[:MOST_CATEGORIES])
 
 
-def _unusable(table: Table, tally: Tally, profile: Profile) -> dict[int, str]:
+def _unusable(table: Table, tally: CellCounts, profile: Profile) -> dict[int, str]:
     """The columns that stay out for what they hold, and why. The user may insist on those encodable."""
     found, judged, counters = {}, table.choice.columns is None, profile.counters()
     for j, (name, kind) in enumerate(zip(table.selected_names, table.selection.kinds, strict=True)):
@@ -157,7 +157,9 @@ def _restates(cells: Array, targets: Array, sample: Array) -> bool:
     return bool(log_chance < math.log(CHANCE) or (len(values) > LEAST_COMPARED and (cells == targets).all()))
 
 
-def _restating(rows: Rows, places: list[int], tally: Tally, profile: Profile, targets: Targets) -> list[int]:
+def _restating(
+    rows: Rows, places: list[int], tally: CellCounts, profile: Profile, targets: KnownTargets
+) -> list[int]:
     """The columns that give the labels away: by their values, or by being filled only beside them."""
     n_rows, n_labelled = rows.shape[0], len(targets.rows)
     sparse = {j for j in places if n_rows - tally.gaps.get(j, 0) <= n_labelled <= n_rows / 2}
@@ -177,7 +179,7 @@ def _restating(rows: Rows, places: list[int], tally: Tally, profile: Profile, ta
     ]
 
 
-def _encoding(schema: Schema, places: list[int], tally: Tally, profile: Profile) -> Schema:
+def _encoding(schema: Schema, places: list[int], tally: CellCounts, profile: Profile) -> Schema:
     categories = {i: _kept_texts(texts) for i, j in enumerate(places) if (texts := tally.texts.get(j))}
     numeric = {i: j for i, j in enumerate(places) if i not in categories}
     least = max(FLAGGED_SHARE * profile.n_rows, 2)
@@ -208,21 +210,23 @@ def _schema_of(table: Table, places: list[int]) -> Schema:
     return replace(schema, unnamed=(len(offered), [offered[table.selection.positions[j]] for j in places]))
 
 
-def fit_schema(source: Source, rows: Rows, tally: Tally, targets: Targets | None = None) -> Fit:
+def fit_schema(
+    source: Source, rows: Rows, tally: CellCounts, targets: KnownTargets | None = None
+) -> SchemaFit:
     """`rows` and `tally` are what reading `source` gave."""
 
     if not isinstance(source, Table):
         if (names := source.columns) is None:
-            return Fit(None, [], {})
+            return SchemaFit(None, [], {})
         if not (places := offered_columns(source.choice, "The data", names)):
             raise no_features("The data", {})
-        return Fit(Schema([names[j] for j in places]), places, {})
+        return SchemaFit(Schema([names[j] for j in places]), places, {})
     names, left_out = source.selected_names, source.selection.left_out
     places = list(range(len(names)))
     if source.selection.is_vector:
-        return Fit(None, [], left_out)
+        return SchemaFit(None, [], left_out)
     if rows.sparse:
-        return Fit(_schema_of(source, places), places, left_out)
+        return SchemaFit(_schema_of(source, places), places, left_out)
     profile = Profile(rows)
     unusable = _unusable(source, tally, profile)
     if len(places) == 1 and not left_out and source.selection.kinds == [Kind.NUMBER] and profile.filled[0]:
@@ -237,4 +241,4 @@ def fit_schema(source: Source, rows: Rows, tally: Tally, targets: Targets | None
     left_out = left_out | {names[j]: why for j, why in sorted(unusable.items())}
     if not places:
         raise no_features(source.name, left_out)
-    return Fit(_encoding(_schema_of(source, places), places, tally, profile), places, left_out)
+    return SchemaFit(_encoding(_schema_of(source, places), places, tally, profile), places, left_out)

@@ -23,7 +23,7 @@ from largescale.engine.running import running
 from largescale.errors import StorageError
 from largescale.io.formats import open_rows, text_table
 from largescale.io.formats.delimited import DelimitedTable
-from largescale.io.formats.table import Tally
+from largescale.io.formats.table import CellCounts
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out of the features")
 RNG = np.random.default_rng(0)
@@ -217,7 +217,7 @@ def test_byte_ranges_hold_each_row_once(span, ending, tmp_path, monkeypatch):
     shards = open_rows(path).shards()
     assert len(shards) > 2
     np.testing.assert_array_equal(
-        np.vstack([block for shard in shards for block in shard(Tally())]), X[:, :2]
+        np.vstack([block for shard in shards for block in shard(CellCounts())]), X[:, :2]
     )
 
 

@@ -13,7 +13,7 @@ from largescale.errors import InputError
 from largescale.io.formats.choice import Kind
 from largescale.io.formats.columns import Columns, with_gaps
 from largescale.io.formats.matrix import batch_rows, check_matrix
-from largescale.io.formats.table import Table, Tally, category_code
+from largescale.io.formats.table import CellCounts, Table, category_code
 from largescale.io.formats.text_cells import NumberParser, kind_of_text
 from largescale.io.formats.vector_cells import VectorReader, is_list, is_spark_vector
 from largescale.io.labels import MISSING_WORDS
@@ -79,7 +79,7 @@ class Decoder:
         self.table, self.names, self.selection = table.name, table.selected_names, table.selection
         self.vectors, self.numbers = VectorReader(table.name, self.names[0]), NumberParser()
 
-    def column(self, place: int, cells: Any, first_row: int, tally: Tally) -> Array:
+    def column(self, place: int, cells: Any, first_row: int, tally: CellCounts) -> Array:
         cells, name = plain(cells), self.names[place]
         try:
             if self.selection.kinds[place] == Kind.TEXT:
@@ -96,7 +96,7 @@ class Decoder:
             f"Column {name!r} of {self.table} holds {cells.type}, not {self.selection.kinds[place]}."
         )
 
-    def block(self, columns: Sequence[Any], first_row: int, tally: Tally) -> Block:
+    def block(self, columns: Sequence[Any], first_row: int, tally: CellCounts) -> Block:
         """From the selected columns of some rows."""
         if self.selection.is_vector:
             return self.vectors(plain(columns[0]), first_row)
@@ -105,14 +105,14 @@ class Decoder:
         return block
 
 
-def _category_codes(place: int, cells: Any, tally: Tally) -> Array:
+def _category_codes(place: int, cells: Any, tally: CellCounts) -> Array:
     coded = pc.dictionary_encode(cells.cast(pa.large_string()).fill_null(""))
     texts = [text.strip()[:CATEGORY_CHARS] for text in coded.dictionary.to_pylist()]
     texts = ["" if text.casefold() in MISSING_WORDS else text for text in texts]
     indices, counts = coded.indices.to_numpy(), dict[str, int]()
     for text, n in zip(texts, np.bincount(indices).tolist(), strict=True):
         counts[text] = counts.get(text, 0) + n
-    tally.add(Tally(texts={place: counts}))
+    tally.add(CellCounts(texts={place: counts}))
     return np.array(list(map(category_code, texts)))[indices]
 
 
@@ -156,7 +156,7 @@ class ArrowTable(Table):
         self.table, self.names, self.index = table, table.schema.names, index_names(table.schema)
         self.kinds = [kind_of(cells.type, partial(cells.slice, 0, 1 << 16)) for cells in table.columns]
 
-    def read(self, tally: Tally) -> Iterator[Block]:
+    def read(self, tally: CellCounts) -> Iterator[Block]:
         decoder, table, first_row = Decoder(self), self.table.select(self.selection.positions), 0
         for batch in filter(len, table.to_batches(batch_rows(table.nbytes // len(table)))):
             yield decoder.block(batch.columns, first_row, tally)

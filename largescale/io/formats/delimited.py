@@ -14,15 +14,15 @@ from largescale.io.formats.arrow import HEAD_CELLS, Decoder
 from largescale.io.formats.choice import Kind
 from largescale.io.formats.columns import Columns, with_gaps
 from largescale.io.formats.location import Location
-from largescale.io.formats.table import Table, Tally
+from largescale.io.formats.table import CellCounts, Table
 from largescale.io.formats.text_cells import kind_of_text
-from largescale.io.formats.text_table import Cells, TextTable, is_blank
+from largescale.io.formats.text_table import TextRows, TextTable, is_blank
 
 #: How many chunks are searched for a value of a column that starts empty. If none is, it holds numbers.
 SEARCHED_CHUNKS = 16
 
 
-def _block(decoder: Decoder, cells: Cells, first_row: int, tally: Tally) -> Block:
+def _block(decoder: Decoder, cells: TextRows, first_row: int, tally: CellCounts) -> Block:
     positions, kinds, n = decoder.selection.positions, decoder.selection.kinds, len(cells)
     if decoder.selection.is_vector:
         return decoder.vectors(cells.column(positions[0]), first_row)
@@ -41,7 +41,7 @@ def _block(decoder: Decoder, cells: Cells, first_row: int, tally: Tally) -> Bloc
 
 
 def _blocks(
-    text: TextTable, decoder: Decoder, span: slice | None, is_last: bool, tally: Tally
+    text: TextTable, decoder: Decoder, span: slice | None, is_last: bool, tally: CellCounts
 ) -> Iterator[Block]:
     first_row, decoder, cells = 0, deepcopy(decoder), None
     for cells in text.cells(span=span):
@@ -84,14 +84,14 @@ class DelimitedTable(Table):
             if not empty:
                 return
 
-    def read(self, tally: Tally) -> Iterator[Block]:
+    def read(self, tally: CellCounts) -> Iterator[Block]:
         return _blocks(self.text, Decoder(self), None, True, tally)
 
     def shards(self) -> list[Any]:
         if not (spans := self.text.spans()):
             return []
         # Every task starts out knowing the decimal mark and the length of the vectors.
-        _block(decoder := Decoder(self), next(self.text.cells()), 0, Tally())
+        _block(decoder := Decoder(self), next(self.text.cells()), 0, CellCounts())
         return [partial(_blocks, self.text, decoder, span, span == spans[-1]) for span in spans]
 
     def _column(self, position: int) -> Iterator[Array]:

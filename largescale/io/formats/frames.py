@@ -14,7 +14,7 @@ from largescale.io.formats.choice import Kind
 from largescale.io.formats.columns import COLUMN_BATCH, Columns, with_gaps
 from largescale.io.formats.matrix import batch_rows
 from largescale.io.formats.memory import checked, open_array
-from largescale.io.formats.table import Table, Tally
+from largescale.io.formats.table import CellCounts, Table
 from largescale.io.rows import Source
 
 
@@ -47,7 +47,7 @@ def _kind(series: Any) -> Kind:
     return kind_of(head.type, lambda: head)
 
 
-def _blocks(frame: Any, decoder: Decoder, tally: Tally) -> Iterator[Block]:
+def _blocks(frame: Any, decoder: Decoder, tally: CellCounts) -> Iterator[Block]:
     """The selected columns. Plain numbers are not copied where pandas can avoid it."""
     positions, numbers = decoder.selection.positions, set(decoder.selection.kinds) == {Kind.NUMBER}
     frame = frame if positions == list(range(frame.shape[1])) else frame.iloc[:, positions]
@@ -78,7 +78,7 @@ class FrameTable(Table):
         labels = self.frame.columns
         return all(isinstance(labels[j], str) for j in self.offered)
 
-    def read(self, tally: Tally) -> Iterator[Block]:
+    def read(self, tally: CellCounts) -> Iterator[Block]:
         return _blocks(self.frame, Decoder(self), tally)
 
     def named_columns(self) -> Columns:
@@ -94,7 +94,7 @@ class DaskTable(FrameTable):
         """A function of a partition and a tally, for dask's own workers to call."""
         return partial(_partition_blocks, Decoder(self))
 
-    def read(self, tally: Tally) -> Iterator[Block]:
+    def read(self, tally: CellCounts) -> Iterator[Block]:
         read = self.partition_reader()
         return (block for part in self.frame.partitions for block in read(part.compute(), tally))
 
@@ -108,7 +108,7 @@ class DaskTable(FrameTable):
         return {str(name): partial(self._column, name, is_index) for name, is_index in places.items()}
 
 
-def _partition_blocks(decoder: Decoder, frame: Any, tally: Tally) -> Iterator[Block]:
+def _partition_blocks(decoder: Decoder, frame: Any, tally: CellCounts) -> Iterator[Block]:
     return _blocks(frame, decoder, tally) if len(frame) else iter(())
 
 

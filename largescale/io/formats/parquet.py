@@ -21,7 +21,7 @@ from largescale.io.formats.folders import Shards
 from largescale.io.formats.location import Location
 from largescale.io.formats.matrix import batch_rows, check_matrix, listing
 from largescale.io.formats.npy import Header
-from largescale.io.formats.table import Table, Tally
+from largescale.io.formats.table import CellCounts, Table
 
 #: Each column being read holds about three pages: its dictionary, stored and decoded, and some values.
 PAGE_BYTES = 1 << 20
@@ -137,7 +137,7 @@ class ParquetTable(Table):
         for member, lengths in zip(self.members, self.lengths, strict=True):
             if self.selection.is_vector and not decoder.vectors.width and any(lengths):
                 with _opened(member.location) as file:
-                    decoder.block(next(member.batches(file, 1, None, decoder.names)), 0, Tally())
+                    decoder.block(next(member.batches(file, 1, None, decoder.names)), 0, CellCounts())
             starts, width = np.cumsum([0, *lengths]).tolist(), decoder.vectors.width or len(decoder.names)
             parts = {i: starts[i] * width // SHARD_VALUES for i, n in enumerate(lengths) if n}
             for _, run in groupby(parts, parts.get):
@@ -146,7 +146,7 @@ class ParquetTable(Table):
             first_row += starts[-1]
         return shards
 
-    def read(self, tally: Tally) -> Iterator[Block]:
+    def read(self, tally: CellCounts) -> Iterator[Block]:
         return (batch for shard in self.shards() for batch in shard(tally))
 
     def _column(self, name: str) -> Iterator[Array]:
@@ -177,7 +177,7 @@ class Shard:
     #: Holds every selected column, if no cell is empty.
     dtype: np.dtype[Any]
 
-    def __call__(self, tally: Tally) -> Iterator[Block]:
+    def __call__(self, tally: CellCounts) -> Iterator[Block]:
         first_row, names, vectors = self.first_row, self.decoder.names, self.decoder.vectors
         size = 1024 if vectors.sparse else batch_rows(8 * (vectors.width or len(names)))
         size = min(size, 4 * TEXT_BATCH) if Kind.TEXT in self.decoder.selection.kinds else size
@@ -195,7 +195,7 @@ class Shard:
                 first_row += len(columns[0])
 
     def _through_disk(
-        self, file: Any, group: int, size: int, first_row: int, tally: Tally
+        self, file: Any, group: int, size: int, first_row: int, tally: CellCounts
     ) -> Iterator[Array]:
         """A row group decoded one column at a time into a temporary file, and read back by rows."""
         shape = file.metadata.row_group(group).num_rows, len(self.decoder.names)

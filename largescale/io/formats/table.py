@@ -30,7 +30,7 @@ def category_code(text: str) -> float:
 
 
 @dataclass
-class Tally:
+class CellCounts:
     """What reading found in the selected columns, by their place among them."""
 
     gaps: dict[int, int] = field(default_factory=dict)
@@ -42,10 +42,10 @@ class Tally:
         if block.dtype.kind != "f" or not np.isnan(block.min()):
             return False
         counts = np.isnan(block).sum(axis=0)
-        self.add(Tally({j: int(counts[j]) for j in np.flatnonzero(counts).tolist()}))
+        self.add(CellCounts({j: int(counts[j]) for j in np.flatnonzero(counts).tolist()}))
         return True
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "CellCounts") -> None:
         self.gaps = dict(Counter(self.gaps) + Counter(other.gaps))
         for j, counts in other.texts.items():
             own = self.texts.setdefault(j, {})
@@ -101,8 +101,8 @@ class Table(Tabular, RowStream):
         return repr((super().signature, self.selection.positions, list(map(str, self.selection.kinds))))
 
     @abstractmethod
-    def read(self, tally: Tally) -> Iterator[Block]:
+    def read(self, tally: CellCounts) -> Iterator[Block]:
         """Yield the selected columns in batches, whose dtypes may differ. Each of `shards` does likewise."""
 
     def batches(self) -> Iterator[Block]:
-        return self.read(Tally())
+        return self.read(CellCounts())

@@ -58,7 +58,7 @@ def _separator(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Cells:
+class TextRows:
     """Some rows, as one Arrow array of text that runs down each column in turn."""
 
     flat: Any
@@ -76,12 +76,12 @@ class Cells:
         parts = [self.flat.slice(run[0] * self.n_rows, len(run) * self.n_rows) for run in runs]
         return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
 
-    def without_blank_rows(self) -> "Cells":
+    def without_blank_rows(self) -> "TextRows":
         if not pc.any(is_blank(self.column(0))).as_py():
             return self
         blank = is_blank(self.flat).to_numpy(zero_copy_only=False).reshape(-1, self.n_rows)
         kept = ~blank.all(axis=0)
-        return self if kept.all() else Cells(self.flat.filter(np.tile(kept, len(blank))), int(kept.sum()))
+        return self if kept.all() else TextRows(self.flat.filter(np.tile(kept, len(blank))), int(kept.sum()))
 
 
 def is_blank(cells: Any) -> Any:
@@ -177,7 +177,7 @@ class TextTable:
             quotes, room = quotes + line.count('"'), room - len(line)
         return "".join(parts)
 
-    def cells(self, *, keep_blank: bool = False, span: slice | None = None) -> Iterator[Cells]:
+    def cells(self, *, keep_blank: bool = False, span: slice | None = None) -> Iterator[TextRows]:
         """The rows of data, some megabytes at a time."""
         size = max(CHUNK_CHARS, self.width << 11) if self.width <= ARROW_COLUMNS else CHUNK_CHARS
         with self._opened(span) as file:
@@ -188,7 +188,7 @@ class TextTable:
                 if cells := cells if keep_blank else cells.without_blank_rows():
                     yield cells
 
-    def _regular(self, text: str) -> Cells | None:
+    def _regular(self, text: str) -> TextRows | None:
         """The fast way, which gives None unless every row has the same number of cells."""
         if self.padded or self._stored_width > ARROW_COLUMNS or ('"' in text and text.count('"') % 2):
             return None
@@ -206,9 +206,11 @@ class TextTable:
             return None
         flat = pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
         size = self.width * len(table)
-        return Cells(flat[:size], len(table)) if pc.all(is_blank(flat[size:]), min_count=0).as_py() else None
+        return (
+            TextRows(flat[:size], len(table)) if pc.all(is_blank(flat[size:]), min_count=0).as_py() else None
+        )
 
-    def _ragged(self, text: str, line: int) -> Cells:
+    def _ragged(self, text: str, line: int) -> TextRows:
         """Spreadsheets leave out the empty cells at the end of a row, or add some."""
         records, rows, width = self._records(io.StringIO(text)), [], self.width
         for cells in records:
@@ -219,4 +221,4 @@ class TextTable:
                 )
             rows.append(cells[:width] + [""] * (width - len(cells)))
         by_column = itertools.chain.from_iterable(zip(*rows, strict=True))
-        return Cells(pa.array(list(by_column), pa.string()), len(rows))
+        return TextRows(pa.array(list(by_column), pa.string()), len(rows))

@@ -10,7 +10,7 @@ CLASSES = {
     "origin": "engine.origin:Origin",
     "round": "base.rounds:Round",
     "schema": "io.schema:Schema",
-    "tally": "io.formats.table:Tally",
+    "cell-counts": "io.formats.table:CellCounts",
     "understood": "base.understood:Understood",
     "cost": "engine.progress:Cost",
     "graph": "graph.knn_graph:Graph",
