@@ -6,6 +6,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from largescale.blocks import Array, Block
 from largescale.linalg.threads import cross, matmul
+from largescale.linalg.wild_cells import sound_rows
 
 #: Up to this many columns for each axis wanted, the exact eigenvectors of the covariance are the cheaper.
 EXACT_RATIO = 4
@@ -15,8 +16,9 @@ def principal_axes(sample: Block, width: int, seed: int, rounds: int = 2) -> tup
     """Orthonormal float32 axes (d, at most `width`) and the variance along each, largest first.
 
     A dense sample must be centred already. A sparse one is centred implicitly. `rounds` counts the products
-    with the covariance.
+    with the covariance. Wild rows are left out.
     """
+    sample = sound_rows(sample)
     n, d = sample.shape
     width = min(width, n, d)
     if sparse.issparse(sample):

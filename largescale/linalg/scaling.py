@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from largescale.blocks import Array, Block
+from largescale.linalg.wild_cells import sound_rows
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ def narrowed(centre: Array, scale: float) -> Array:
 
 def power_of_two_scaling(sample: Array) -> Scaling:
     """A scaling that brings the sample to about unit spread, and whose division is exact."""
+    sample = sound_rows(sample)
     centre = sample.mean(axis=0, dtype=np.float64)
     spread = float(np.abs(sample[:256] - centre).max())
     scale = 2.0 ** np.ceil(np.log2(spread)) if spread > 0 else 1.0

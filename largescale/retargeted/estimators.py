@@ -16,7 +16,7 @@ from largescale.engine.job import Job
 from largescale.engine.plan import Needs
 from largescale.engine.running import seed_of
 from largescale.engine.stage import Stage
-from largescale.engine.wild import winsorised
+from largescale.engine.wild import without_wild_cells
 from largescale.graph.components import Components
 from largescale.io.labels import Labels
 from largescale.retargeted.passes import LinearSettings, fit_without_graph
@@ -98,7 +98,7 @@ class LinearModel(Classifier):
 
     def _fit(self, job: Job, data: Dataset, targets: Labels) -> Fitted:
         model = self._regression(seed_of(self.random_state))
-        data = winsorised(job, data) if self.rescale else data
+        data = without_wild_cells(job, data, targets) if self.rescale else data
 
         def build(stage: Stage) -> Fitted:
             features, fit = stage.checkpoint(lambda part: fit_without_graph(part, data, targets, model))

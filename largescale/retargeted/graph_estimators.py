@@ -15,7 +15,7 @@ from largescale.engine.job import Job
 from largescale.engine.plan import Needs
 from largescale.engine.running import seed_of
 from largescale.engine.stage import Stage
-from largescale.engine.wild import winsorised
+from largescale.engine.wild import without_wild_cells
 from largescale.errors import InputError
 from largescale.graph.components import find_components
 from largescale.graph.edges import ListEdges, MatrixEdges, bands, checked_affinity
@@ -136,7 +136,7 @@ class GraphModel(LinearModel):
     def _fit(self, job: Job, data: Dataset, targets: Labels) -> Fitted:
         seed = seed_of(self.random_state)
         if self.kernel != "graph":
-            data = winsorised(job, data) if self.rescale else data
+            data = without_wild_cells(job, data, targets) if self.rescale else data
             return self._fit_on(job, data, targets, seed, *self._graph_of(job, data, seed))
         embedded = embed(job, data, "cosine" if self.metric == "cosine" else "euclidean", seed)
         searched = embedded.dataset(embedded.embedding.search_width) if self._searches_embedding() else data

@@ -20,7 +20,7 @@ from largescale.engine.job import Job
 from largescale.engine.plan import Needs
 from largescale.engine.running import seed_of
 from largescale.engine.stage import Stage
-from largescale.engine.wild import winsorised
+from largescale.engine.wild import without_wild_cells
 from largescale.io.labels import Labels
 from largescale.kl.classifiers.decision import Explanation, ResidualClassifier
 from largescale.kl.classifiers.passes import Recipe, fit_predictor
@@ -96,7 +96,7 @@ class ResidualModel(Classifier):
 
         def build(stage: Stage) -> Fitted:
             predictor, objective = stage.checkpoint(
-                lambda part: fit_predictor(part, winsorised(job, data), targets, recipe)
+                lambda part: fit_predictor(part, without_wild_cells(job, data, targets), targets, recipe)
             )
             attributes = {"classes_": targets.classes, "alpha_": predictor.least_alpha}
             if hasattr(self, "gamma"):
