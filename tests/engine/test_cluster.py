@@ -122,18 +122,27 @@ def empty_cluster():
 
 
 def test_an_adaptive_cluster_may_start_empty_and_lose_every_worker(empty_cluster):
+    def adapt():
+        return empty_cluster.adapt(minimum=0, maximum=2, interval="50ms")
+
     class Shrinker(Watcher):
-        retired = ()
+        emptied = False
 
         def advance(self, title, done, total):
             if title == "Finding neighbours" and done == 1:
-                self.retired = list(empty_cluster.workers)
-                empty_cluster.scale(0)
+                adaptive.stop()
+                for _ in range(600):
+                    empty_cluster.scale(0)
+                    time.sleep(0.05)
+                    if not (empty_cluster.workers or empty_cluster.scheduler.workers):
+                        self.emptied = True
+                        break
+                adapt()
 
-    empty_cluster.adapt(minimum=0, maximum=2, interval="50ms")
+    adaptive = adapt()
     with Client(empty_cluster), watched_by(shrinker := Shrinker()):
         model = MODELS["learned graph"]().fit(X, Y)
-        assert shrinker.retired and not set(shrinker.retired) & set(empty_cluster.workers)
+    assert shrinker.emptied
     np.testing.assert_array_equal(model.coef_, locally(MODELS["learned graph"]()).coef_)
 
 
