@@ -140,7 +140,7 @@ class Classifier(ClassifierMixin, Model):
         names = self.classes_ if min_confidence is None else with_blanks(self.classes_)
         convert = partial(_guessed_class, names, min_confidence)
         every = probabilities and out is not None
-        guessing = partial(new_rows.guess, every), np.float32, EVERY + c * every
+        guessing = new_rows.Guess(every), np.float32, EVERY + c * every
         if out is None and min_confidence is None and not has_novelty:
             dtype = np.min_scalar_type(c)
             return new_rows.Predicted(self._applied(X, new_rows.likeliest, dtype, convert=names.take))
@@ -157,7 +157,7 @@ class Classifier(ClassifierMixin, Model):
         n_unreached = guessed.count_unreached()
         n_withheld = count_withheld(guessed, min_confidence) if min_confidence else 0
         usual = getattr(self, "unreached_share_", 0.0)
-        if unlike := new_rows.is_unlike_training(n_unreached, len(labels), usual):
+        if unlike := has_novelty and new_rows.is_unlike_training(n_unreached, len(labels), usual):
             message = (
                 f"These rows are unlike the training rows: no labelled row is like {n_unreached:,} of the "
                 f"{len(labels):,} ({n_unreached / len(labels):.0%}, against {usual:.0%} in training), "
@@ -178,7 +178,7 @@ class Classifier(ClassifierMixin, Model):
             raise InputError(
                 f"This {type(self).__name__} does not measure novelty. Fit a new SemiSupervisedClassifier."
             )
-        return self._applied(X, new_rows.novelty, np.float32)
+        return self._applied(X, new_rows.Novelty(), np.float32)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that y labels. Unlabelled rows do not count."""

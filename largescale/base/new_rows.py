@@ -12,7 +12,7 @@ from largescale.base.labelling import INFERRED, UNREACHED, Top
 from largescale.blocks import Array, Block
 from largescale.store.stores import Column
 
-#: The columns that `guess` gives. float32 holds any class's position exactly.
+#: The columns that `Guess` gives. float32 holds any class's position exactly.
 CODE, CONFIDENCE, NOVELTY, EVERY = range(4)
 #: Up to this share of rows may look novel though every class has labels.
 USUAL_UNREACHED = 0.03
@@ -38,24 +38,36 @@ def probabilities(predictor: Any, rows: Block) -> Array:
     return _normalised(predictor.probabilities(rows))
 
 
-def novelty(predictor: Any, rows: Block) -> Array:
-    return predictor.probabilities_and_novelty(rows)[1]
+class Novelty:
+    def __call__(self, predictor: Any, rows: Block) -> Array:
+        return predictor.probabilities_and_novelty(rows)[1]
+
+    def mark_blank(self, found: Array, blank: Array) -> None:
+        found[blank] = 1
 
 
-def guess(every: bool, predictor: Any, rows: Block) -> Array:
+@dataclass(frozen=True)
+class Guess:
     """Each row's class, confidence and novelty and, with `every`, then all its probabilities."""
-    if knows_novelty(predictor):
-        found, novel = predictor.probabilities_and_novelty(rows)
-    else:
-        found, novel = predictor.probabilities(rows), np.zeros(rows.shape[0])
-    found = _normalised(found)
-    columns = [found.argmax(axis=1), found.max(axis=1), novel, *[found] * every]
-    return np.column_stack(columns).astype(np.float32)
+
+    every: bool
+
+    def __call__(self, predictor: Any, rows: Block) -> Array:
+        if knows_novelty(predictor):
+            found, novelty = predictor.probabilities_and_novelty(rows)
+        else:
+            found, novelty = predictor.probabilities(rows), np.zeros(rows.shape[0])
+        found = _normalised(found)
+        columns = [found.argmax(axis=1), found.max(axis=1), novelty]
+        return np.column_stack([*columns, found] if self.every else columns).astype(np.float32)
+
+    def mark_blank(self, found: Array, blank: Array) -> None:
+        found[blank, NOVELTY] = 1
 
 
 @dataclass(frozen=True)
 class Guessed:
-    """The stored results of `guess`."""
+    """The stored results of `Guess`."""
 
     column: Column
     has_novelty: bool
@@ -71,7 +83,7 @@ class Guessed:
             )
 
     def count_unreached(self) -> int:
-        return sum(int((part.source == UNREACHED).sum()) for part in self) if self.has_novelty else 0
+        return sum(int((part.source == UNREACHED).sum()) for part in self)
 
 
 class Predicted(NamedTuple):

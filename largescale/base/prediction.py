@@ -13,9 +13,11 @@ from largescale.engine.job import Job
 from largescale.engine.memory import size_text
 from largescale.engine.plan import Needs
 from largescale.errors import ResourceError
+from largescale.io.rows import BlankRows
 from largescale.linalg.threads import map_rows, thread_count, using_threads
 from largescale.store.stores import Column
 
+#: One that tells of novelty also has `mark_blank(results, mask)`, for rows that the input does not hold.
 Function = Callable[[Any, Block], Array]
 
 #: A predictor takes this many rows at a time, or fewer if their scores for every class pass PIECE_SCORES.
@@ -61,14 +63,24 @@ def apply_to_rows(
     )
     data, stage = intake.placed(job, data), job.passing()
     out = job.temporary_column((n_rows, *width), dtype, data.block_rows)
-    arguments = function, stage.share(predictor), out, piece, 1 + more_threads
+    arguments = function, stage.share(predictor), data.blank, out, piece, 1 + more_threads
     extra += more_threads * per_thread
     data.map(stage, "Predicting", _apply, *arguments, per_row=3 * per_row, extra=extra)
     return out
 
 
 def _apply(
-    start: int, block: Block, function: Function, predictor: Any, out: Column, piece: int, threads: int
+    start: int,
+    block: Block,
+    function: Function,
+    predictor: Any,
+    blank: BlankRows | None,
+    out: Column,
+    piece: int,
+    threads: int,
 ) -> None:
     with using_threads(min(thread_count(), threads)):
-        out.write(start, map_rows(lambda part: function(predictor, part), block, piece))
+        found = map_rows(lambda part: function(predictor, part), block, piece)
+    if blank is not None and hasattr(function, "mark_blank"):
+        function.mark_blank(found, blank.within(start, start + len(found)))
+    out.write(start, found)

@@ -179,7 +179,7 @@ def write_zarr(folder: str, tables: Iterator[Any], n_rows: int, marker: str) -> 
     arrays: dict[str, Any] = {}
 
     def create(path: str, dtype: Any) -> None:
-        rows = max(min(len(first), TEXT_CHUNK_ROWS if dtype.kind == "O" else PIECE_CELLS), 1)
+        rows = max(min(len(first), TEXT_CHUNK_ROWS if dtype.kind == "O" else n_rows), 1)
         arrays[path] = group.create_array(
             path,
             shape=(int(n_rows),),
