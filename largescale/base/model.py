@@ -195,7 +195,7 @@ class Model(BaseEstimator):
         check_is_fitted(self)
         given, training = open_data(X), self._fitted.training
         name = self._fitted.id_column or (training.ids.name if training and training.ids else None)
-        if given.id_column is None and isinstance(given.source, Tabular):
+        if name is not None and given.id_column is None and isinstance(given.source, Tabular):
             return replace(given, id_column=find(name, given.source.named_columns()))
         return given
 

@@ -155,13 +155,22 @@ class Dataset:
             _check_finite(block, start)
         return block
 
+    def _read(self, start: int, stop: int) -> Block:
+        try:
+            rows = self.rows.read(start, stop)
+        except InputError as error:
+            if self.checksums is None:
+                raise
+            raise rewritten("The input") from error  # The survey could read it.
+        if rows.shape != (stop - start, *self.shape[1:]):
+            raise rewritten("The input")
+        return rows
+
     def blocks(self, numbers: Sequence[int]) -> Iterator[tuple[int, Block]]:
         for _, group in groupby(numbers, key=lambda number: number // self.blocks_per_read):
             together = list(group)
             first = self.bounds(together[0])[0]
-            rows = self.rows.read(first, last := self.bounds(together[-1])[1])
-            if rows.shape != (last - first, self.shape[1]):
-                raise rewritten("The input")
+            rows = self._read(first, self.bounds(together[-1])[1])
             for number in together:
                 start, stop = self.bounds(number)
                 block = rows if len(together) == 1 else rows[start - first : stop - first]

@@ -78,6 +78,39 @@ def test_every_spelling_of_a_gap_is_one(read, word):
     np.testing.assert_array_equal(read(f"a,b\n1,{word}\n3,4\n")[1], [[1, np.nan], [3, 4]])
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        '"1,300.5";0.25\n"52,000";-7\n',
+        "1300.5;0.25\n52,000;-7\n",
+        "1.300,5;0,25\n52.000;-7\n",
+        "$1,300.50;25%\n$52,000.00;-$7\n",
+        "1300,5 €;25 %\n52000 €;-7\n",
+    ],
+)
+def test_numbers_dressed_by_a_spreadsheet_are_read_where_there_is_no_doubt(read, body):
+    assert read("a;b\n" + body)[1] == [[1300.5, 0.25], [52000, -7]]
+
+
+def test_a_row_of_empty_cells_counts_where_every_column_has_gaps(read):
+    np.testing.assert_array_equal(
+        read("a,b\n1,\n,\n\n,2\n3,4\n")[1], [[1, np.nan], [np.nan, np.nan], [np.nan, 2], [3, 4]]
+    )
+    assert len(read("a,b\n1,\n,\n3,4\n")[1]) == 2
+
+
+def test_years_and_wavelengths_are_a_header(read):
+    rows = np.random.default_rng(0).integers(900, size=(9, 12))
+    for names, values in (([2019, 2020, 2021], rows[:, :3]), (400 + np.arange(12) ** 2 / 2, rows)):
+        text = "\n".join(",".join(map(str, row)) for row in [names, *values])
+        assert read(text) == (list(map(str, names)), values.tolist())
+
+
+def test_a_column_that_starts_empty_may_hold_text(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b\n" + "1,NA\n" * 400 + "2,late\n")
+    assert open_rows(tmp_path / "a.csv").kinds == ["numbers", "categories"]
+
+
 def test_a_header_of_names_over_text_is_found(read):
     assert read("colour,size\nred,big\nblue,big\n")[0] == ["colour", "size"]
     assert read("red,big\nblue,big\nred,small\n")[0] is None
@@ -120,8 +153,10 @@ def test_later_rows_may_be_of_another_kind(read, monkeypatch):
         ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 .* 3 cells"),
         ("a;b\n1,234;2\n3;4\n", "decimals or thousands"),
         ("a;b\n1.234;2,5\n", "thousands separators"),
-        ("a,b\n1,5%\n2,6%\n", "'5%'"),
+        ("a,b\n1,(5)\n2,(6)\n", "'.5.'"),
+        ('a,b\n"1,234.5",2\n"1,25",3\n', "'1,25'.*thousands separators"),
         ("id,a\nx,1\nz,2\nTotal,3\n", "last row .* 'Total'"),
+        ("a,b\n-,-\n1,2\n", "only dashes"),
         ("0,1,2\n3,4,5\n", "column numbers or data"),
         ("a,b\n" + "1,2\n" * 300 + '1,"2\n3,4\n', "quote"),
         (b"PK\x03\x04" + bytes(range(256)), "not text"),

@@ -137,6 +137,13 @@ def test_a_folder_has_the_rows_that_pyarrow_finds(tmp_path):
         open_rows(tmp_path / "set")
 
 
+def test_another_table_in_the_folder_is_refused(tmp_path):
+    pq.write_table(table(), tmp_path / "features.parquet")
+    pq.write_table(pa.table({"weight": WEIGHT}), tmp_path / "weights.parquet")
+    with pytest.raises(ls.InputError, match=r"weights\.parquet lacks the columns 'x0'"):
+        features(tmp_path)
+
+
 def test_shards_of_two_exports_are_refused(tmp_path):
     for total, size in ((2, 60), (3, 40)):
         for i in range(total):

@@ -68,7 +68,7 @@ def kind_of(kind: Any, head: Callable[[], Any]) -> Kind:
             cells = plain(head().drop_null()[:HEAD_CELLS]).cast(pa.large_string())
         except pa.ArrowException:  # Sixteen bytes are a UUID.
             return Kind.FREE_TEXT if kind == pa.binary(16) else Kind.OPAQUE
-        return kind_of_text(cells.to_pylist(), untyped=False)
+        return kind_of_text(cells.to_pylist(), untyped=False) or Kind.TEXT
     return Kind.OPAQUE if _holds_numbers(kind) else Kind.OTHER
 
 

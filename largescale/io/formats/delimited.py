@@ -1,6 +1,7 @@
 """Features in CSV and TSV."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from functools import partial
@@ -49,7 +50,7 @@ def _blocks(
         first_row += len(cells)
     if is_last and cells:
         first, *others = map(str.strip, cells.flat[len(cells) - 1 :: len(cells)].to_pylist())
-        is_note = " " in first and len(others) > 1 and not any(others)
+        is_note = not re.fullmatch(r"[\w.:/@+-]*", first) and len(others) > 1 and not any(others)
         if is_note or first.casefold() in ("total", "sum"):
             raise InputError(
                 f"The last row of {text.location} is called {first!r}. Delete it: it is not a sample."
@@ -66,20 +67,24 @@ class DelimitedTable(Table):
         self.text = text = TextTable(location, declared, expect_header=True)
         if not text.head:
             raise InputError(f"{location} is empty: it has no rows of data.")
+        if set(text.head[0]) == {"-"}:
+            raise InputError(f"The first row of {location} holds only dashes. Delete it: it is not a sample.")
         self._options = (text.lines_above,)
         self.name, self.named = location.name, text.names is not None
         self.names = text.names or [f"column{j}" for j in range(text.width)]
         heads = list(itertools.zip_longest(*text.head, [""] * text.width, fillvalue=""))[: text.width]
-        self.kinds = [kind_of_text(cells[:-1], untyped=True) for cells in heads]
-        self._search({j for j, cells in enumerate(heads) if not "".join(cells).strip() and self.names[j]})
+        kinds = [kind_of_text(cells[:-1], untyped=True) for cells in heads]
+        self.kinds = [kind or Kind.NUMBER for kind in kinds]
+        # A row of separators alone is a spacer, unless every column has gaps, so that they may coincide.
+        text.keep_empty_rows = text.width > 1 and all("" in cells[:-1] and any(cells) for cells in heads)
+        self._search({j for j, name in enumerate(self.names) if not kinds[j] and name not in ("", *declared)})
 
     def _search(self, empty: set[int]) -> None:
         """Settle the kinds of the columns that start empty."""
         for cells in itertools.islice(self.text.cells(), SEARCHED_CHUNKS) if empty else ():
             for j in list(empty):
-                column = cells.column(j)
-                if len(filled := column.filter(~is_blank(column).to_numpy(zero_copy_only=False))):
-                    self.kinds[j] = kind_of_text(filled[:HEAD_CELLS].to_pylist(), untyped=True)
+                if kind := kind_of_text(cells.column(j).unique()[:HEAD_CELLS].to_pylist(), untyped=True):
+                    self.kinds[j] = Kind.TEXT if kind == Kind.FREE_TEXT else kind
                     empty.remove(j)
             if not empty:
                 return

@@ -90,9 +90,17 @@ class DaskTable(FrameTable):
 
     in_memory = False
 
+    def __init__(self, frame: Any, head: Any) -> None:
+        super().__init__(frame, head)
+        self.first_row = head.iloc[:1]
+
     def partition_reader(self) -> Any:
         """A function of a partition and a tally, for dask's own workers to call."""
-        return partial(_partition_blocks, Decoder(self))
+        decoder = Decoder(self)
+        decoder.table = decoder.vectors.table = "a partition of the DataFrame"
+        if self.selection.is_vector:  # Every task starts out knowing their length.
+            list(_partition_blocks(decoder, self.first_row, CellCounts()))
+        return partial(_partition_blocks, decoder)
 
     def read(self, tally: CellCounts) -> Iterator[Block]:
         read = self.partition_reader()

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from largescale.errors import InputError
 from largescale.io.formats.columns import folded, is_reserved
 from largescale.io.formats.numerals import is_number
@@ -82,13 +84,34 @@ def _is_numbered(row: Row, below: list[Row]) -> bool:
     )
 
 
+def _is_axis(row: Row, below: list[Row]) -> bool:
+    """Years or wavelengths: numbers in order, as no row below is, and too many or too apart for chance."""
+    try:
+        places = [j for j, cell in enumerate(row) if is_number(cell)]
+        first, *others = np.array(
+            [[float(other[j].replace(",", ".")) for j in places] for other in (row, *below[:20])]
+        )
+    except (IndexError, ValueError):
+        return False
+    if len(places) < 3 or len(others) < 5:
+        return False
+    steps = np.sign(np.diff([first, *others], axis=1))
+    in_order = np.abs(steps.sum(axis=1)) == len(places) - 1
+    even = np.allclose(np.diff(first), first[1] - first[0])
+    apart = ((first < np.min(others, axis=0)) | (first > np.max(others, axis=0))).all()
+    return bool(
+        in_order[0]
+        and ((even and apart and first.min() > 99) or (len(places) >= 12 and not in_order[1:].any()))
+    )
+
+
 def _is_header(row: Row, below: list[Row], declared: Sequence[str], expected: bool) -> bool:
     """Whether a row names the columns. If it might be data it is kept, or the file is refused."""
     if set(declared) & set(map(str.strip, row)):
         return True
     if not _is_text(row):
         return (expected or extent(row) > 2) and bool(
-            _known(row, below, declared) or _is_numbered(row, below)
+            _known(row, below, declared) or _is_numbered(row, below) or _is_axis(row, below)
         )
     if _known(row, below, declared) or _lacks_index_heading(row, below):
         return True

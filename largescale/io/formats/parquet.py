@@ -182,6 +182,12 @@ class Shard:
         size = 1024 if vectors.sparse else batch_rows(8 * (vectors.width or len(names)))
         size = min(size, 4 * TEXT_BATCH) if Kind.TEXT in self.decoder.selection.kinds else size
         with _opened(self.member.location) as file:
+            held = {*file.schema_arrow.names, *self.member.partition}
+            if 2 * len(lacking := [name for name in names if name not in held]) > len(names):
+                raise InputError(
+                    f"{self.member.location} lacks the columns {listing(lacking)} of the files beside it, "
+                    "so it seems to be another table. Pick files with a pattern such as 'part-*.parquet'."
+                )
             lengths = [file.metadata.row_group(group).num_rows for group in self.groups]
             if len(names) * min(max(lengths) * self.dtype.itemsize, PAGE_BYTES) > SIDE_BY_SIDE_BYTES and (
                 not vectors.width

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,7 +18,9 @@ from largescale.io.labels import MISSING_WORDS, TRUTH
 
 #: Among numbers, these can only mean that there is none.
 NO_NUMBER = ("", *MISSING_WORDS, "none", "-", ".")
-#: Numbers with units or separators, whose column is refused, not taken for categories.
+CURRENCIES = "$€£"
+OTHER_MARK = {",": ".", ".": ","}
+#: Numbers with units or separators. If they cannot be read they are refused, not taken for categories.
 DRESSED_NUMBER = re.compile(r"[-+−(\s$€£]*\d[\d.,'’\s]*[%)$€£\s-]*")
 #: Numbers in brackets, as JSON, numpy, Postgres and Spark print vectors, or a long run of bare ones.
 VECTOR = re.compile(
@@ -37,14 +40,17 @@ TIME = re.compile(
 FEW_CODES = 12
 
 
-def kind_of_text(cells: Sequence[str], untyped: bool) -> Kind:
-    """From a column's first cells. In an `untyped` file numbers are text too, so they need less proof."""
+def kind_of_text(cells: Sequence[str], untyped: bool) -> Kind | None:
+    """From a column's first cells, or None if they are all empty.
+
+    In an `untyped` file numbers are text too, so they need less proof.
+    """
     if untyped:
         with suppress(ValueError):
             sum(map(float, cells))
             return Kind.NUMBER
     if not (filled := [text for cell in cells if (text := cell.strip()).casefold() not in NO_NUMBER]):
-        return Kind.NUMBER if untyped else Kind.TEXT
+        return None
     for kind, pattern in ((Kind.VECTOR, VECTOR), (Kind.TIME, TIME)):
         if 2 * sum(pattern.fullmatch(text) is not None for text in filled) > len(filled):
             return kind
@@ -67,12 +73,27 @@ def _without(cells: Any, missing: Any) -> Any:
     return pc.if_else(missing, pa.scalar(None, cells.type), cells)
 
 
+def _matching(cells: Any, pattern: str) -> Any:
+    return pc.match_substring_regex(cells, pattern)
+
+
+def _first(marks: Any) -> int:
+    """The position of the first that is true, or -1."""
+    return int(pc.index(marks, True).as_py())
+
+
+def _grouped(mark: str) -> str:
+    """A number with thousands set off by a mark, and perhaps decimals after the other."""
+    return rf"^[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{OTHER_MARK[mark]}]\d*)?$"
+
+
 class NumberParser:
-    """Turns cells into floats, each on its own merits, with NaN where there is no number."""
+    """Turns cells into floats, with NaN where there is no number. It learns what commas and points mean."""
 
     def __init__(self) -> None:
-        #: Once a decimal comma has been met, a point can only be a thousands separator.
         self.decimal_comma = False
+        #: The mark between thousands, once a cell has shown that there is one.
+        self.thousands: str | None = None
 
     def __call__(self, cells: Any, place: Callable[[int], tuple[str, str]]) -> Array:
         """`place` gives the row and the column of a cell, in words."""
@@ -81,16 +102,17 @@ class NumberParser:
                 values = _floats(_without(cells, pc.is_in(cells, pa.array(["", "NA"], cells.type))))
             if values is not None:
                 return values
-        cells = pc.utf8_trim_whitespace(cells)
-        cells = _without(cells, pc.is_in(pc.ascii_lower(cells), pa.array(NO_NUMBER, cells.type)))
 
         def refusal(position: int, problem: str) -> InputError:
             row, column = place(position)
             return InputError(f"{row} has {cells[position].as_py()[:60]!r} in column {column!r}{problem}.")
 
-        self._check_marks(cells, refusal)
-        tidy = pc.replace_substring(pc.replace_substring(cells, ",", "."), "\N{MINUS SIGN}", "-")
+        tidy = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\N{MINUS SIGN}", "-")
+        tidy = _without(tidy, pc.is_in(pc.ascii_lower(tidy), pa.array(NO_NUMBER, tidy.type)))
+        percents = pc.ends_with(tidy, "%").fill_null(False).to_numpy(zero_copy_only=False)
+        tidy = self._with_points(pc.utf8_trim(tidy, f"{CURRENCIES}% \N{NO-BREAK SPACE}"), refusal)
         if (values := _floats(tidy)) is None:
+            tidy = pc.replace_substring_regex(tidy, f"^-[{CURRENCIES}]", "-")
             for word, truth in TRUTH.items():
                 tidy = pc.if_else(pc.equal(pc.ascii_lower(tidy), word), str(int(truth)), tidy)
             if (values := _floats(tidy)) is None:
@@ -98,21 +120,40 @@ class NumberParser:
                 position = next(i for i, text in texts if text is not None and not is_number(text))
                 problem = ", which holds numbers. Correct it, or leave the column out with --drop-columns"
                 raise refusal(position, problem)
-        return values
+        return np.where(percents, values / 100, values)
 
-    def _check_marks(self, cells: Any, refusal: Callable[[int, str], InputError]) -> None:
+    def _with_points(self, cells: Any, refusal: Callable[[int, str], InputError]) -> Any:
+        """Without marks between thousands, and with points before decimals."""
         commas = pc.match_substring(cells, ",")
         if not (self.decimal_comma or pc.any(commas).as_py()):
-            return
+            return cells
         points = pc.match_substring(cells, ".")
-        for marks in (pc.and_(points, commas), points):
-            if (position := pc.index(marks, True).as_py()) >= 0:
-                problem = ", so numbers hold both points and commas. Remove the thousands separators"
-                raise refusal(position, problem)
+        self.thousands = self.thousands or self._thousands(cells, commas, points)
+        if self.thousands is not None:
+            marked = commas if self.thousands == "," else points
+            odd = _first(pc.and_not(marked, _matching(cells, _grouped(self.thousands))))
+        else:
+            odd = _first(points)
+        if odd >= 0:
+            raise refusal(odd, ", so numbers hold both points and commas. Remove the thousands separators")
         if (
-            not self.decimal_comma
-            and pc.all(pc.match_substring_regex(cells.filter(commas), THOUSANDS)).as_py()
+            self.thousands is None
+            and not self.decimal_comma
+            and pc.all(_matching(cells.filter(commas), THOUSANDS)).as_py()
         ):
             problem = ", where the comma could mark decimals or thousands. Save it with decimal points"
-            raise refusal(pc.index(commas, True).as_py(), problem)
-        self.decimal_comma = True
+            raise refusal(_first(commas), problem)
+        self.decimal_comma = self.thousands != ","
+        cells = pc.replace_substring(cells, self.thousands, "") if self.thousands else cells
+        return pc.replace_substring(cells, ",", ".")
+
+    def _thousands(self, cells: Any, commas: Any, points: Any) -> str | None:
+        """The mark that sets off thousands in a cell that leaves no doubt: 1,234.5 or 1.234.567."""
+        for mark, marked in ((".", points), (",", commas))[: 2 - self.decimal_comma]:
+            some = cells.filter(marked)
+            if pc.any(pc.and_not(_matching(some, _grouped(mark)), _matching(some, THOUSANDS))).as_py():
+                return mark
+        # Beside 0.25, if every comma has three digits after it, then 52,000 is no fraction.
+        decimal_point = pc.any(pc.invert(_matching(cells.filter(points), THOUSANDS))).as_py()
+        grouped = pc.all(_matching(cells.filter(commas), THOUSANDS)).as_py()
+        return "," if decimal_point and grouped and not self.decimal_comma else None

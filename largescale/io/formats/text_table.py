@@ -91,6 +91,9 @@ def is_blank(cells: Any) -> Any:
 class TextTable:
     """`declared` holds names that the user gave to columns, which mark the header."""
 
+    #: Whether a line of separators alone is a row of empty cells. Otherwise it is skipped like a blank one.
+    keep_empty_rows = False
+
     def __init__(self, location: Location, declared: Sequence[str] = (), expect_header: bool = False) -> None:
         self.location = location
         with location.reading("a text table"), location.unpacked() as file:
@@ -185,7 +188,7 @@ class TextTable:
             while text := self._chunk(file, size):
                 cells = self._regular(text) or self._ragged(text, line)
                 line += text.count("\n")
-                if cells := cells if keep_blank else cells.without_blank_rows():
+                if cells := cells if keep_blank or self.keep_empty_rows else cells.without_blank_rows():
                     yield cells
 
     def _regular(self, text: str) -> TextRows | None:
@@ -198,7 +201,7 @@ class TextTable:
                 pa.py_buffer(data),
                 arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
                 arrow_csv.ParseOptions(
-                    delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False
+                    delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=self.keep_empty_rows
                 ),
                 arrow_csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
             )
@@ -219,6 +222,7 @@ class TextTable:
                     f"Line {line + records.line_num} of {self.location} has {extent(cells)} cells, but the "
                     f"table has {width} columns. Put quotes around a value that holds {self.separator!r}."
                 )
-            rows.append(cells[:width] + [""] * (width - len(cells)))
+            if len(cells) > 1 or extent(cells) or not self.keep_empty_rows:
+                rows.append(cells[:width] + [""] * (width - len(cells)))
         by_column = itertools.chain.from_iterable(zip(*rows, strict=True))
         return TextRows(pa.array(list(by_column), pa.string()), len(rows))
