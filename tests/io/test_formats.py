@@ -9,9 +9,7 @@ import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
-import anndata
 import fsspec
-import h5py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -58,7 +56,7 @@ def frame():
 def annotated(values):
     names = pd.Categorical.from_codes(Y, ["b cell", "t cell", "nk"])
     obs = pd.DataFrame({"kind": names, "count": pd.array(np.where(Y < 0, None, Y), "Int64")}, index=IDS)
-    return anndata.AnnData(values, obs=obs)
+    return pytest.importorskip("anndata").AnnData(values, obs=obs)
 
 
 def npy_shards(path):
@@ -88,13 +86,13 @@ def zipped_zarr(path, folder):
 
 
 def hdf5(path):
-    with h5py.File(path, "w") as file:
+    with pytest.importorskip("h5py").File(path, "w") as file:
         file.create_dataset("set/X", data=X.astype(">f4"), chunks=(32, 3), compression="gzip")
         file["set/y"], file["set/id"] = Y, IDS
 
 
 def matlab73(path, as_sparse=False):
-    with h5py.File(path, "w", userblock_size=512) as file:
+    with pytest.importorskip("h5py").File(path, "w", userblock_size=512) as file:
         if as_sparse:
             csc, group = sparse.csc_array(X), file.create_group("fea")
             group["data"], group["ir"], group["jc"] = (
@@ -156,10 +154,14 @@ WRITERS = {
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
-    paths = {name: tmp_path_factory.mktemp("format") / name for name in WRITERS}
-    for name, write in WRITERS.items():
-        write(paths[name])
-    return paths
+    class Written(dict):
+        """Each file is written when it is first asked for, so a missing extra skips only its own."""
+
+        def __missing__(self, name):
+            WRITERS[name](path := tmp_path_factory.mktemp("format") / name)
+            return self.setdefault(name, path)
+
+    return Written()
 
 
 @pytest.fixture(autouse=True)
@@ -219,7 +221,7 @@ OBJECTS = {
     "zarr group": lambda files: zarr.open(files["y.zarr"], mode="r"),
     "zarr in memory": lambda files: zarr.array(X),
     "zarr in zip": lambda files: zarr.open(zarr.storage.ZipStore(files["store.zip"], mode="r"), mode="r"),
-    "h5py": lambda files: h5py.File(files["y.h5"])["set/X"],
+    "h5py": lambda files: pytest.importorskip("h5py").File(files["y.h5"])["set/X"],
     "frame": lambda files: frame().assign(y=Y, id=IDS),
     "nullable frame": lambda files: frame().astype("Float32"),
     "sparse frame": lambda files: frame().astype(pd.SparseDtype("float32", 0)),
@@ -402,10 +404,25 @@ def test_the_signature_follows_the_file_and_the_options(tmp_path):
 
 
 def test_a_missing_extra_is_named(files, monkeypatch):
+    path = files["y.h5"]
     monkeypatch.setitem(sys.modules, "h5py", None)
     monkeypatch.delitem(sys.modules, "largescale.io.formats.hdf5", raising=False)
     with pytest.raises(InputError, match=r'pip install "largescale\[hdf5\]"'):
-        open_rows(files["y.h5"])
+        open_rows(path)
+
+
+def test_tables_need_no_pandas(files):
+    program = (
+        "import sys\n"
+        "class Absent:\n"
+        "    def find_spec(name, *_):\n"
+        "        if name == 'pandas': raise ModuleNotFoundError(name)\n"
+        "sys.meta_path.insert(0, Absent); from largescale.io.formats import open_rows;"
+        "tables = map(open_rows, sys.argv[1:]);"
+        "print([sum(map(len, (*t.batches(), *t.column(t.names[0])))) for t in tables])"
+    )
+    command = [sys.executable, "-c", program, files["y.parquet"], files["dataset.parquet"], files["y.csv"]]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[460, 460, 460]\n"
 
 
 def test_compressed_svmlight(files, tmp_path):

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import anndata
 import numpy as np
 import pytest
 import zarr
@@ -13,6 +12,7 @@ from largescale.errors import InputError
 from largescale.io.formats import open_rows
 from largescale.io.rows import Rows
 
+anndata = pytest.importorskip("anndata")
 ROOT = Path(__file__).resolve().parents[3] / "shared" / "data" / "formats"
 pytestmark = [
     pytest.mark.skipif(not ROOT.is_dir(), reason="the sample files are absent"),

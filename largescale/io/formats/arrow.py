@@ -158,7 +158,7 @@ class ArrowTable(Table):
 
     def read(self, tally: CellCounts) -> Iterator[Block]:
         decoder, table, first_row = Decoder(self), self.table.select(self.selection.positions), 0
-        for batch in filter(len, table.to_batches(batch_rows(table.nbytes // len(table)))):
+        for batch in filter(len, table.to_batches(batch_rows(table.get_total_buffer_size() // len(table)))):
             yield decoder.block(batch.columns, first_row, tally)
             first_row += len(batch)
 

@@ -127,14 +127,20 @@ def _folder_in_zip(location: Location) -> str:
     return min(folders, key=len)
 
 
+def _zip_store(location: Location) -> Any:
+    if location.is_local:
+        return ZipStore(location.address, mode="r")
+    # Older versions of fsspec let zipfile's KeyError through for a member that is not there.
+    absent = (FileNotFoundError, IsADirectoryError, NotADirectoryError, KeyError)
+    return FsspecStore.from_url(f"zip://::{location.address}", read_only=True, allowed_exceptions=absent)
+
+
 def tree_at(location: Location, path: str | None = None) -> ZarrTree:
     store: Any
     with location.reading("zarr"):
         if _is_zip(location):
             path = _folder_in_zip(location) if path is None else path
-            store = (
-                ZipStore(location.address, mode="r") if location.is_local else f"zip://::{location.address}"
-            )
+            store = _zip_store(location)
         else:
             store = LocalStore(location.address, read_only=True) if location.is_local else location.address
         return ZarrTree(zarr.open(store, mode="r", path=path), location)
