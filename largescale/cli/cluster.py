@@ -8,12 +8,17 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 
-from largescale.engine.memory import PROCESS_BYTES, WORKER_BYTES, WORKER_SHARE, resolve_limit, size_text
+from largescale.engine.memory import (
+    LOCAL_WORKERS,
+    PROCESS_BYTES,
+    WORKER_BYTES,
+    WORKER_SHARE,
+    resolve_limit,
+    size_text,
+)
 from largescale.errors import ClusterError, ResourceError
 from largescale.io import leftovers
 
-#: Of what the processes' libraries leave, the calling process keeps this much for the model and the labels.
-DRIVER_SHARE = 0.12
 #: Seconds to wait for a scheduler's answer, and for local workers, whose imports may come over a network.
 CONNECTING, STARTING = 15, 300
 CONFIG = {
@@ -34,9 +39,9 @@ class LocalWorkers:
                 f"alone, and the limit is {size_text(limit)}. Raise --memory or use fewer --workers."
             )
         self.n, self.threads = n, threads or max(CPU_COUNT // n, 1)
-        self.each = WORKER_BYTES + (1 - DRIVER_SHARE) * spare / n
-        #: The part of the limit that is left for this process.
-        self.driver_limit = int(PROCESS_BYTES + DRIVER_SHARE * spare)
+        self.each = WORKER_BYTES + spare / n
+        #: What the workers' libraries leave. A job shares it between this process and their tasks.
+        self.job_limit = limit - n * WORKER_BYTES
 
     @contextmanager
     def started(self) -> Iterator["LocalWorkers"]:
@@ -62,7 +67,7 @@ class LocalWorkers:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        with Client(self._cluster) as client:
+        with Client(self._cluster) as client, dask.config.set({LOCAL_WORKERS: self.n}):
             try:
                 client.wait_for_workers(self.n, timeout=STARTING)
             except TimeoutError:

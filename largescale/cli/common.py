@@ -72,12 +72,12 @@ class Common:
                 from largescale.cli.cluster import LocalWorkers
 
                 context = click.get_current_context(silent=True)
-                if (workers := context and context.meta.get(EARLY_WORKERS)) is None:
+                if (workers := context.meta.get(EARLY_WORKERS) if context else None) is None:
                     workers = stack.enter_context(
                         LocalWorkers(self.workers, self.memory, self.threads).started()
                     )
                 stack.enter_context(workers.active())
-                settings["memory_limit"] = workers.driver_limit
+                settings["memory_limit"] = workers.job_limit
             elif self.scheduler:
                 from largescale.cli.cluster import connected
 

@@ -1,6 +1,7 @@
 """What a local worker loads as it starts, while the driver is still busy with its own imports."""
 
 import gc
+import signal
 from importlib import import_module
 from typing import Any
 
@@ -14,6 +15,8 @@ def _first_kernel() -> int:
 
 
 def dask_setup(worker: Any) -> None:
+    # Ctrl-C reaches every process of the terminal. The driver reports it, and closes its workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.disable()
     for name in "engine.cluster", "engine.intake", "neighbours.search":
         import_module(f"largescale.{name}")

@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
-from largescale.engine.memory import WORKER_BYTES, WORKER_SHARE, reserved, worker_allocator
+import dask
+
+from largescale.engine.memory import LOCAL_WORKERS, WORKER_BYTES, WORKER_SHARE, reserved, worker_allocator
 from largescale.engine.progress import watcher
 from largescale.engine.runners import LARGE_TASK, Runner, Task, perform
 from largescale.errors import ClusterError, LargescaleError
@@ -53,7 +55,7 @@ def _admit(requirement: Requirement, worker: str) -> None:
 
 
 def _perform_on_worker(
-    task: Task, need: float, alone: bool, requirement: Requirement | None
+    task: Task, need: float, room: float, alone: bool, requirement: Requirement | None
 ) -> LargescaleError | None:
     """Our own errors are final, so they are returned: dask would retry whatever is raised."""
     from distributed import get_worker
@@ -62,7 +64,7 @@ def _perform_on_worker(
     try:
         if requirement is not None:
             _admit(requirement, worker.address)
-        with reserved(need, _worker_room(worker.memory_manager.memory_limit)), worker_allocator():
+        with reserved(need, min(room, _worker_room(worker.memory_manager.memory_limit))), worker_allocator():
             perform(task, worker.state.nthreads if alone else 1, need > LARGE_TASK)
     except LargescaleError as error:
         # Without its causes, which may not survive pickling.
@@ -72,7 +74,7 @@ def _perform_on_worker(
 
 class ClusterRunner(Runner):
     def __init__(self, client: Any) -> None:
-        self.client = client
+        self.client, self.local_workers = client, dask.config.get(LOCAL_WORKERS, 0)
         self._requirement: Requirement | None = None
 
     @contextmanager
@@ -107,6 +109,8 @@ class ClusterRunner(Runner):
         return max(sum(worker["nthreads"] for worker in self._workers()), 1)
 
     def task_room(self, budget: float) -> float:
+        if self.local_workers:
+            return budget / self.local_workers
         return min(_worker_room(worker["memory_limit"]) for worker in self._first_workers)
 
     def check(self, files: Files, path: str) -> None:
@@ -128,8 +132,13 @@ class ClusterRunner(Runner):
     def run(self, tasks: Sequence[Task], need: float, budget: float, done: Callable[[int], None]) -> None:
         from distributed import KilledWorker, as_completed
 
-        alone = len(tasks) < self.threads
-        on_worker = partial(_perform_on_worker, need=need, alone=alone, requirement=self._requirement)
+        alone, room = (
+            len(tasks) < self.threads,
+            self.task_room(budget) if self.local_workers else float("inf"),
+        )
+        on_worker = partial(
+            _perform_on_worker, need=need, room=room, alone=alone, requirement=self._requirement
+        )
         with self._connected():
             key = f"largescale-{uuid.uuid4().hex}"
             futures = self.client.map(on_worker, tasks, pure=False, key=key, retries=RETRIES)

@@ -88,12 +88,14 @@ class Job:
     def plan(self, needs: Needs, input_bytes: float, resumable: bool) -> Plan:
         """Decide what stays in memory, or refuse the job. A long one keeps scratch where it can resume."""
         room = self.runner.task_room(self.budget - needs.driver)
-        least = PROCESS_BYTES + needs.driver + needs.task
+        workers = self.runner.local_workers
+        limit = self.limit + workers * WORKER_BYTES
+        least = PROCESS_BYTES + needs.driver + workers * WORKER_BYTES + max(workers, 1) * needs.task
         if needs.task > room or needs.driver > self.budget:
-            here = self.runner.in_process or needs.driver > self.budget
+            here = self.runner.in_process or workers or needs.driver > self.budget
             raise ResourceError(
                 (
-                    f"This job needs {size_text(least)} of memory, and the limit is {size_text(self.limit)}. "
+                    f"This job needs {size_text(least)} of memory, and the limit is {size_text(limit)}. "
                     if here
                     else f"A task of this job needs {size_text(needs.task)}, and a worker has room for "
                     f"{size_text(max(room, 0))} beside its libraries. Use fewer, larger workers. "
@@ -109,8 +111,8 @@ class Job:
         )
         self.budget -= needs.driver + self.small * held
         disk = int(needs.stored) if not self.small or self.work_dir is not None else 0
-        if self.runner.in_process or math.isinf(room):
-            return Plan(int(least), self.limit, disk)
+        if self.runner.in_process or workers or math.isinf(room):
+            return Plan(int(least), limit, disk)
         return Plan(int(WORKER_BYTES + needs.task), int(WORKER_BYTES + room), disk, per_worker=True)
 
     def announce(self, plan: Plan) -> None:

@@ -21,6 +21,8 @@ PROCESS_BYTES = 480_000_000
 WORKER_BYTES = 310_000_000
 #: dask pauses a worker at this share of its memory limit.
 WORKER_SHARE = 0.8
+#: The setting of dask's in which the command line says how many workers share this machine's limit.
+LOCAL_WORKERS = "largescale.local-workers"
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 #: The most that glibc raises its threshold for mapping to, and where it starts.
 RECYCLED_BYTES, FIRST_MMAP_THRESHOLD = 32 << 20, 128 << 10

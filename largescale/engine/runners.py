@@ -31,6 +31,8 @@ class Runner(ABC):
     #: Whether tasks see this process's memory.
     in_process = False
     threads: int
+    #: How many worker processes take their tasks' memory from the job's own limit.
+    local_workers = 0
 
     @abstractmethod
     def task_room(self, budget: float) -> float:

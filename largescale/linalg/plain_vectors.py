@@ -75,9 +75,9 @@ def append_below(
 
 
 @register_jitable
-def byte_square(left: Array, i: int, right: Array, j: int, width: int) -> int:
+def byte_square(left: Array, i: int, right: Array, j: int, width: int) -> np.int64:
     """The square distance between left[i] and right[j], which are rows of `width` uint8 values."""
-    square = 0
+    square = np.int64(0)
     for column in range(width):
         gap = np.int64(left[i, column]) - np.int64(right[j, column])
         square += gap * gap

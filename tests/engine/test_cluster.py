@@ -10,16 +10,19 @@ from contextlib import contextmanager
 
 import dask
 import dask.array as da
+import fsspec
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 import zarr
+from click.testing import CliRunner
 from distributed import Client, LocalCluster
 from problems import blobs
 from scipy import sparse
 
 import largescale as ls
+from largescale.cli.main import cli
 from largescale.engine import cluster
 from largescale.engine.progress import Watcher, watched_by
 from largescale.io.formats import parquet
@@ -265,6 +268,16 @@ def test_local_workers_listen_on_loopback_only():
             c.laddr.ip for member in family for c in member.net_connections() if c.status == "LISTEN"
         }
     assert listening == {"127.0.0.1"}
+
+
+def test_an_endpoint_that_does_not_answer_ends_in_one_line(tmp_path, monkeypatch):
+    pytest.importorskip("s3fs")
+    settings = {"endpoint_url": f"http://127.0.0.1:{free_port()}", "key": "dummy", "secret": "dummy"}
+    once = {"config_kwargs": {"retries": {"total_max_attempts": 1}}}
+    monkeypatch.setitem(fsspec.config.conf, "s3", settings | once)
+    monkeypatch.setattr("largescale.io.failures.PATIENCE", 0)
+    done = CliRunner().invoke(cli, ["report", "s3://data/run.zarr", "--out", str(tmp_path / "report.html")])
+    assert done.exit_code == 1 and len(done.stderr.splitlines()) == 1 and "connect" in done.stderr
 
 
 def test_a_run_entirely_on_s3(tmp_path, run_cli):

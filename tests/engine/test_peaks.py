@@ -17,10 +17,13 @@ from largescale.cli.main import COMMANDS, cli
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The peak is read from /proc")
 
 N_ROWS = 300_000
-#: The kernel's own record of the peak, which no short spike escapes.
+#: The kernel's records of the peak, which no short spike escapes: this process's, and its largest child's.
 MEASURED = """
-import atexit, pathlib
-atexit.register(lambda: pathlib.Path("status").write_text(pathlib.Path("/proc/self/status").read_text()))
+import atexit, pathlib, resource
+@atexit.register
+def record():
+    own = pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+    pathlib.Path("peaks").write_text(f"{own} {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss}")
 from largescale.cli.main import main
 main()
 """
@@ -30,7 +33,7 @@ CASES = [
     "fit wide.npy --labels wide-labels.npy --out learned --model ssglrelsr --n-candidates 8 --max-iter 2",
     "fit wide.npy --labels wide-labels.npy --out residual --model flr",
     "fit rows.parquet --id-column id --labels long.csv --out linear --model relsr --predictions long.parquet",
-    "graph wide.npy --out graph",
+    "graph wide.npy --out graph --workers 2",
     "predict many-classes wide.npy --out classes.csv",
     "predict run rows.parquet --id-column id --out new.parquet --probabilities",
     "evaluate run --truth truth.csv",
@@ -48,13 +51,14 @@ def peak_and_limit(folder, command):
         patch.chdir(folder)
         refusal = CliRunner().invoke(cli, [*command.split(), "--memory", str(limit)]).stderr
     for _ in range(4):
-        needed = re.search(r"needs ([\d.]+ [MG]B) of memory", refusal)
+        needed = re.search(r"needs? ([\d.]+ [MG]B) of memory", refusal)
         assert needed, refusal
-        limit = parse_bytes(needed[1]) + (5_000_000 if "G" in needed[1] else 500_000)
+        limit = parse_bytes(needed[1]) + (5_000_001 if "G" in needed[1] else 500_001)
         line = [sys.executable, "-c", MEASURED, *command.split(), "--memory", str(limit), "--quiet"]
         done = subprocess.run(line, cwd=folder, capture_output=True, text=True)
         if not done.returncode:
-            return 1024 * int(re.search(r"VmHWM:\s*(\d+)", (folder / "status").read_text())[1]), limit
+            own, child = map(int, (folder / "peaks").read_text().split())
+            return 1024 * (own + 2 * child * ("--workers 2" in command)), limit
         refusal = done.stderr
     pytest.fail(f"It asks for more again and again: {refusal}")
 

@@ -199,3 +199,15 @@ def test_a_password_that_a_library_echoes_is_hidden_whatever_it_touches(echo):
 @pytest.mark.parametrize("url", ["memory://bucket/a@b/run.zarr", "memory://host:9000/a@b/run.zarr"])
 def test_a_url_without_secrets_is_shown_whole(url):
     assert runs.shown(url) == url
+
+
+def test_a_file_s_stamp_follows_whatever_its_server_tells_of_changes(monkeypatch):
+    def stamps(*infos):
+        told = iter(infos)
+        monkeypatch.setattr(type(place.fs), "info", lambda *_: {"size": 9, **next(told)})
+        return len({place.stamp() for _ in infos})
+
+    place = Location.of("memory://place/rows.csv")
+    assert stamps(*({"Last-Modified": day} for day in ("Mon", "Mon", "Tue"))) == 2
+    # With the size alone, nothing may be reused.
+    assert stamps({}, {}) == 2
