@@ -3,7 +3,8 @@ from functools import partial
 
 import click
 
-from largescale.cli.common import Common, common_options, data_options
+from largescale.cli.common import Common, column_options, common_options, data_options
+from largescale.engine.ids import remembered_id
 from largescale.engine.progress import watcher
 from largescale.graph.knn_graph import knn_graph, plan_graph
 from largescale.io.data import open_data
@@ -25,6 +26,7 @@ from largescale.store import runs
 @click.option("--patch-rows", type=click.IntRange(min=1), metavar="N", help="The most rows searched at once.")
 @click.option("--dry-run", is_flag=True, help="State the memory and disk needed, and stop.")
 @data_options
+@column_options
 @common_options
 def command(
     data: str,
@@ -38,12 +40,22 @@ def command(
     key: str | None,
     id_column: str | None,
     label_column: str | None,
+    columns: tuple[str, ...],
+    drop_columns: tuple[str, ...],
     common: Common,
 ) -> None:
     """Find the nearest neighbours of every row of DATA, for `fit --graph` and for `suggest`."""
     check_apart(out, [data])
     runs.check_writable(out, "graph")
-    X = open_data(data, key=key, label_column=label_column, id_column=id_column)
+    X = open_data(
+        data,
+        key=key,
+        label_column=label_column,
+        id_column=id_column,
+        columns=columns or None,
+        drop_columns=drop_columns,
+        usual_id=remembered_id(out),
+    )
     with common.running() as running:
         running["work_dir"] = common.work_dir or out
         if dry_run:

@@ -7,23 +7,28 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from largescale.blocks import Block
+from largescale.blocks import Array, Block
 from largescale.engine import intake
 from largescale.engine.dataset import Dataset
 from largescale.engine.ids import StoredIds, store_ids
 from largescale.engine.job import Job
+from largescale.engine.origin import Origin
 from largescale.engine.plan import Plan
-from largescale.engine.running import portable, running, seed_of
+from largescale.engine.running import running, seed_of
 from largescale.errors import GraphWarning, InputError
 from largescale.graph.edges import LearnedLists
+from largescale.graph.given import GivenGraph
 from largescale.graph.weights import Heat
+from largescale.io import row_ids
 from largescale.io.data import Data, open_data
 from largescale.neighbours.lists import list_matrix
 from largescale.neighbours.metrics import Metric
 from largescale.neighbours.search import NeighbourLists, Search, neighbour_lists
 from largescale.store import runs
 from largescale.store.lazy import LazyArray
+from largescale.store.pickling import portable
 from largescale.store.stores import Column
 
 LOW_RECALL = 0.8
@@ -36,14 +41,18 @@ class Graph:
     lists: NeighbourLists | None
     lazy: bool = True
     ids: StoredIds | None = None
-    #: At most one of these three says what the weights are; by default they are heat weights.
+    #: At most one of these four says what the weights are; by default they are heat weights.
     heat: Heat | None = None
     learned: LearnedLists | None = None
+    given: GivenGraph | None = None
+    #: The user's own graph, as format 1 held it.
     matrix: Block | None = None
     #: How many of each row's neighbours have heat weights, if not all.
     degree: int | None = None
     #: Whether the learned weights are averaged with their transpose.
     symmetric: bool = True
+    #: Where the data was.
+    origin: Origin | None = None
 
     @property
     def _lists(self) -> NeighbourLists:
@@ -67,6 +76,8 @@ class Graph:
 
     @property
     def n_rows(self) -> int:
+        if self.given is not None:
+            return self.given.n_rows
         return self._lists.indices.shape[0] if self.matrix is None else self.matrix.shape[0]
 
     @property
@@ -86,6 +97,8 @@ class Graph:
         """The (m, m) CSR array S of edge weights or, with mode "distance", each row's distances."""
         if mode not in ("weight", "distance"):
             raise InputError(f"mode must be 'weight' or 'distance', not {mode!r}.")
+        if mode == "weight" and self.given is not None:
+            return self.given.read(0, self.n_rows)
         if mode == "weight" and self.matrix is not None:
             return self.matrix.copy()
         if mode == "weight" and self.learned is not None:
@@ -102,10 +115,51 @@ class Graph:
         directed = list_matrix(indices[:, : self.degree], heat(distances[:, : self.degree]), self.n_rows)
         return directed.maximum(directed.T).tocsr()
 
+    def to_anndata(self, adata: Any, key: str | None = None) -> None:
+        """Put the graph where scanpy looks for its neighbours, matched to the cells by their ids.
+
+        `key` is scanpy's `key_added`, to be passed to its tools as `neighbors_key`.
+        """
+        rows, prefix = self._rows_of(adata), "" if key is None else f"{key}_"
+        matrices = {"connectivities": self.to_scipy()}
+        params: dict[str, Any] = {"method": "gauss"}
+        if self.lists is None:
+            params["n_neighbors"] = round(matrices["connectivities"].nnz / self.n_rows) + 1
+        else:
+            matrices["distances"] = self.to_scipy("distance")
+            # scanpy counts each cell among its own neighbours.
+            params |= {"n_neighbors": self.n_neighbors + 1, "metric": self.metric}
+        if self.lists is None and f"{prefix}distances" in adata.obsp:  # They are another graph's.
+            del adata.obsp[f"{prefix}distances"]
+        for name, matrix in matrices.items():
+            adata.obsp[prefix + name] = sparse.csr_matrix(matrix if rows is None else matrix[rows][:, rows])
+        keys = {f"{name}_key": prefix + name for name in ("connectivities", "distances")}
+        adata.uns[key or "neighbors"] = {**keys, "params": params}
+
+    def _rows_of(self, adata: Any) -> Array | None:
+        """The graph's row for each cell, or None if they are in one order."""
+        if self.ids is not None:
+            named = self.ids.name in adata.obs
+            names = np.asarray(adata.obs[self.ids.name] if named else adata.obs_names)
+            if row_ids.digest(self.ids) == row_ids.digest(lambda: iter([names])):
+                return None
+            rows = row_ids.rows_of_ids(self.ids, names)
+            if named or not row_ids.are_counting(names):
+                if len(lost := names[rows < 0]):
+                    raise InputError(
+                        f"{len(lost):,} cells, such as {lost[0]!r}, are not each on one row of the graph."
+                    )
+                return rows
+        if adata.n_obs != self.n_rows:
+            raise InputError(f"The graph has {self.n_rows:,} rows, but the AnnData has {adata.n_obs:,}.")
+        return None
+
     def save(self, path: runs.Location) -> None:
-        """Store the neighbour lists, for `largescale.load` and for `graph=`."""
+        """Store the neighbour lists, or the user's own graph, for `largescale.load` and for `graph=`."""
         with runs.destination(path, "graph") as destination:
-            destination.publish(Graph(self._lists, ids=self.ids))
+            destination.publish(
+                Graph(self._lists, ids=self.ids, origin=self.origin) if self.given is None else self
+            )
 
     def __repr__(self) -> str:
         if self.lists is None:
@@ -183,6 +237,7 @@ def knn_graph(
     )
     with running(memory_limit, work_dir, n_jobs, verbose, given) as job:
         data, _ = _planned(job, given, search)
-        lists = neighbour_lists(job, intake.surveyed(job, data), search)
+        surveyed = intake.surveyed(job, data)
+        origin, lists = Origin.of(given, surveyed), neighbour_lists(job, surveyed, search)
         warn_of_low_recall(lists)
-        return Graph(lists, not data.rows.in_memory, store_ids(job, given))
+        return Graph(lists, not data.rows.in_memory, store_ids(job, given), origin=origin)

@@ -9,7 +9,9 @@ from sklearn.model_selection import BaseCrossValidator
 from largescale.blocks import Array
 from largescale.engine.running import seed_of
 from largescale.errors import InputError
-from largescale.io.labels import from_values
+from largescale.io.class_names import Naming
+from largescale.io.data import row_names_in_memory
+from largescale.io.label_files import matchers_of, training_set
 
 
 class SemiSupervisedKFold(BaseCrossValidator):
@@ -33,7 +35,14 @@ class SemiSupervisedKFold(BaseCrossValidator):
     def _iter_test_indices(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Array]:
         if y is None:
             raise InputError("SemiSupervisedKFold needs y, with -1 for unlabelled rows.")
-        labels = from_values(y, X.shape[0] if hasattr(X, "shape") else len(X))
+        (matcher,) = matchers_of([y], row_names_in_memory(X))
+        labels = training_set([matcher], Naming())
+        lines = np.arange(matcher.table.length)
+        if len(lines) != matcher.data.n_rows or not np.array_equal(matcher.rows(lines, lines < 0), lines):
+            raise InputError(
+                "Cross-validation cuts X and y by position, and y names its rows in another order than X's. "
+                "Pass y.reindex(X.index), or an array with one label per row."
+            )
         order = np.flatnonzero(np.bincount(labels.codes)[labels.codes] > 1)
         if len(order) < self.n_splits:
             raise InputError(

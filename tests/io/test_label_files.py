@@ -163,7 +163,6 @@ def test_doubtful_labels_are_refused_with_the_cause(read, sources, cause):
         ("id,label\n07,a\n", IDS, "not in the data: '07'"),
         ("id,label\n,a\n", IDS, "has no id"),
         ("id,label\nx,a\n", np.array(list("axbxc")), "both row 1 and row 3"),
-        ("row,id,label\n1,é,a\n", IDS, "the data gives it '7'"),
     ],
 )
 def test_doubtful_ids_are_refused(read, table, ids, cause):

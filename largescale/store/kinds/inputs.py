@@ -1,9 +1,11 @@
-"""What is kept of users' labels and ids."""
+"""What is kept of users' labels, ids and graphs."""
 
 from largescale.store.kinds.upgrade import Upgrade, becomes
 
 CLASSES = {
     "labels": "io.labels:Labels",
+    "naming": "io.class_names:Naming",
+    "given-graph": "graph.given:GivenGraph",
     "ids": "engine.ids:StoredIds",
 }
 

@@ -1,0 +1,366 @@
+"""Which row each line of a table speaks of. Ids decide, then row numbers, then the order of the lines."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from largescale.blocks import Array
+from largescale.errors import InputError
+from largescale.io import row_ids
+from largescale.io.formats.columns import ID_NAME, ROW_NAME, UNNAMED_KEY, Columns, find, folded, values_at
+from largescale.io.formats.matrix import listing
+from largescale.io.label_tables import FRAME_INDEX, KeyedTable, is_key_name
+from largescale.io.row_ids import ABSENT, NO_ID, REPEATED, Ids, id_codes, id_text, locate, sample_of
+
+#: What results call an index that has no name of its own.
+OWN_INDEX = "row_name"
+#: How many columns whose names tell nothing are tried as ids.
+TRIED_COLUMNS = 8
+#: So many distinct integers are not all among the ids by chance.
+ENOUGH_KEYS = 10
+#: The columns that follow `row` in a sheet or a result table which has no ids.
+NOT_IDS = ("label", "predicted", "confidence")
+
+
+@dataclass(frozen=True)
+class RowNames:
+    """All that tells the data's rows apart."""
+
+    n_rows: int
+    ids: Ids | None = None
+    name: str | None = None
+    #: Whether the user named the ids. Otherwise they are the data's own index, or a column called like ids.
+    declared: bool = True
+    #: The data's named columns. One that a table shares may serve as ids.
+    columns: Columns = field(default_factory=dict)
+    #: The index of a DataFrame, even one that only counts.
+    index: Ids | None = None
+
+
+def _at(column: Ids, lines: Array, convert: Callable[[Array], Array]) -> Array:
+    """`convert` applied to the cells on some ascending lines."""
+    found = np.concatenate([convert(cells) for cells in values_at(column(), lines)] or [np.empty(0)])
+    if len(found) < len(lines):
+        raise InputError("The column of row numbers or ids is shorter than the labels that go with it.")
+    return found
+
+
+def _texts(cells: Array) -> Array:
+    return np.array([id_text(cell) for cell in cells.tolist()], object)
+
+
+def _at_rows(ids: Ids, rows: Array, convert: Callable[[Array], Array]) -> Array:
+    ascending, places = np.unique(rows, return_inverse=True)
+    return _at(ids, ascending, convert)[places]
+
+
+class Matcher:
+    def __init__(self, table: KeyedTable, data: RowNames) -> None:
+        self.table, self.data = table, data
+        self.others = [name for name in table.columns if name != table.label]
+        #: How many labels were for ids that are not in the data, and some of those ids.
+        self.n_absent, self.absent = 0, list[str]()
+
+    def rows(self, lines: Array, filled: Array) -> Array:
+        """The row of each of some ascending lines, or ABSENT. Only a `filled` line can be an error."""
+        if self._key is not None:
+            return self._by_id(*self._key, lines, filled) if len(lines) else lines
+        if self._number is not None:
+            return self._by_number(self._number, lines, filled)
+        self._check_order()
+        return lines
+
+    @property
+    def in_order(self) -> bool:
+        return self._key is None and self._number is None
+
+    # Which column says who is who.
+
+    @cached_property
+    def _number(self) -> str | None:
+        """The column of row numbers."""
+        if "obs_names" in self.others and not (self.table.is_sheet or self.table.is_result):
+            return None  # AnnData's "index" holds ids.
+        names = [name for name in self.others if name != self._id_name]
+        if found := find("row", names) or find(UNNAMED_KEY, names):
+            return found
+        likely = (name for name in names if ROW_NAME.fullmatch(folded(name)))
+        return next((name for name in likely if row_ids.are_whole(self._sample(name))), None)
+
+    @cached_property
+    def _id_name(self) -> str | None:
+        """The column that is called as the data's ids are."""
+        if self.data.ids is None or self.data.name is None:
+            return None
+        # Results add _id to a name that one of their own columns has.
+        renamed = find(f"{self.data.name}_id", self.others) if find("row", self.others) else None
+        own = find(self.data.name, self.others)
+        return renamed if renamed and folded(self.data.name) in ("row", "source", *NOT_IDS) else own
+
+    def _sample(self, column: str) -> Array:
+        return sample_of(self.table.columns[column])
+
+    def _candidates(self) -> list[str]:
+        names = [name for name in self.others if name not in (FRAME_INDEX, self._number)]
+        if self.table.is_sheet or self.table.is_result:  # Other columns of the data may be shown in it.
+            order = [name for name in self.table.columns if name != FRAME_INDEX]
+            after = order[order.index(self._number) + 1 :][:1] if self._number else order[:1]
+            return [name for name in after if name in names and folded(name) not in NOT_IDS]
+        keys = [name for name in names if is_key_name(name)]
+        if self._number is not None:
+            return keys + [self._number] * (folded(self._number) != "row")
+        plain = [name for name in names if name not in keys]
+        return keys + [FRAME_INDEX] * (FRAME_INDEX in self.others) + plain[:TRIED_COLUMNS]
+
+    @cached_property
+    def _key(self) -> tuple[str, Ids] | None:
+        """The column of ids, and the ids of the data that it refers to."""
+        data = self.data
+        if self._id_name is not None and data.ids is not None:
+            return self._id_name, data.ids
+        for column in self._candidates() if data.ids or data.columns or data.index else ():
+            if column == FRAME_INDEX and data.index and self._same_order(column, data.index):
+                continue
+            twin = find(column, data.columns) if column != FRAME_INDEX else None
+            own = data.index if column == FRAME_INDEX else data.columns[twin] if twin is not None else None
+            if own is not None and column == FRAME_INDEX and data.name == OWN_INDEX:
+                own = None
+            by_ids = data.ids is not None and self._refers_to(column, data.ids, data.declared, True)
+            if by_ids and own is not None and column == FRAME_INDEX:
+                self._refuse_two_readings(own)
+            if by_ids and data.ids is not None:
+                return column, data.ids
+            if own is not None and self._refers_to(column, own, False, is_key_name(column)):
+                return column, own
+        return None
+
+    def _same_order(self, column: str, ids: Ids) -> bool:
+        keys = self.table.columns[column]
+        if not np.array_equal(id_codes(sample_of(keys)), id_codes(sample_of(ids))):
+            return False
+        return row_ids.digest(keys) == row_ids.digest(ids)
+
+    def _refers_to(self, column: str, ids: Ids, declared: bool, are_ids: bool) -> bool:
+        """Whether a column's cells are meant to be among `ids`, which may be any column of the data."""
+        keys = self._sample(column)
+        codes, whole = id_codes(keys), row_ids.are_whole(keys)
+        n_distinct, known = len(np.unique(codes)), sample_of(ids)
+        only = [name for name in self.others if name != FRAME_INDEX] == [column] and self._number is None
+        named = is_key_name(column) or (declared and only)
+        if not len(keys) or (n_distinct <= len(keys) / 2 and not is_key_name(column)):
+            return False
+        if whole and not any(id_text(value).lstrip("-").isdigit() for value in known):
+            return declared and bool(ID_NAME.fullmatch(folded(column))) and column != UNNAMED_KEY
+        if not are_ids and len(np.unique(id_codes(known))) < 0.9 * len(known):
+            return False
+        found = locate(codes, map(row_ids.unpadded_codes if whole else id_codes, ids())) != ABSENT
+        if whole:
+            return self._integers_refer_to(column, ids, keys, found, declared, named)
+        if not are_ids:
+            return bool(found.mean() > 0.5) and isinstance(keys[0], str)
+        # Where both sides name their rows and no name is shared, they may be the wrong names.
+        strangers = (
+            named
+            and self._number in (None, UNNAMED_KEY)
+            and not (column == FRAME_INDEX and row_ids.are_whole(known))
+        )
+        return bool(found.any()) or (strangers and (declared or not row_ids.are_whole(known)))
+
+    def _integers_refer_to(
+        self, column: str, ids: Ids, keys: Array, found: Array, declared: bool, named: bool
+    ) -> bool:
+        """Integers may be ids, row numbers, a count of the lines, or the index of some other table."""
+        n, codes = self.data.n_rows, id_codes(keys)
+        if column == UNNAMED_KEY:
+            return declared or bool(found.all() and (codes >= n).any())
+        if column == self._number:
+            return not declared and self.data.name == OWN_INDEX and bool(found.all())
+        if ID_NAME.fullmatch(folded(column)):
+            return bool(found.mean() > 0.5) or (declared and self._number is None)
+        every = bool(found.all()) and len(np.unique(codes)) == len(codes)
+        counts = row_ids.are_counting(keys) and (codes[0] == 0 or column != FRAME_INDEX)
+        if self.table.length != n:
+            # An index that counts from 0 is what a Series has when nobody gave it one.
+            if counts and is_key_name(column):
+                return False
+            return (declared and named) or (every and (named or len(keys) >= ENOUGH_KEYS))
+        if not is_key_name(column):
+            return not counts and ((declared and named) or (every and len(keys) >= ENOUGH_KEYS))
+        if self._same_order(column, ids):
+            return False
+        if every and not declared and (counts or row_ids.are_counting(sample_of(ids))):
+            raise self._ambiguous(column, "numbers the same rows as the data's index, in another order")
+        if declared and not counts and not every and found.mean() > 0.5:
+            raise self._ambiguous(column, "holds some of the data's ids and some other numbers")
+        return every and not counts
+
+    def _refuse_two_readings(self, index: Ids) -> None:
+        assert self.data.ids is not None
+        codes = id_codes(self._sample(FRAME_INDEX))
+        by_index, by_id = (locate(codes, map(id_codes, ids())) for ids in (index, self.data.ids))
+        if (by_index >= 0).all() and (by_index != by_id).any():
+            raise InputError(
+                f"The index of {self.table.name} fits both the data's index and its ids. If it holds ids, "
+                f"say so with y.rename_axis({self.data.name!r}). Otherwise pass y.reindex(X.index)."
+            )
+
+    def _ambiguous(self, column: str, problem: str) -> InputError:
+        if column == FRAME_INDEX:
+            by_name = (
+                f"y.rename_axis({self.data.name!r})"
+                if self.data.declared and self.data.ids
+                else "y.loc[X.index]"
+            )
+            return InputError(
+                f"The index of {self.table.name} {problem}. To match by it, pass {by_name}. To match by "
+                "position, pass y.to_numpy()."
+            )
+        return InputError(
+            f"The column {column!r} of {self.table.name} {problem}. To match by it, call it "
+            f"{self.data.name or 'row'!r}. To match by position, delete it."
+        )
+
+    # The three ways to match.
+
+    def _check_order(self) -> None:
+        """Labels taken by position must be as many as the rows. An unused key gets a warning."""
+        table, n = self.table, self.data.n_rows
+        names = [name for name in self.others if name != FRAME_INDEX]
+        likely = [name for name in names if is_key_name(name)] or (names if len(names) == 1 else [])
+        if table.length != n and likely:
+            raise InputError(
+                f"{table.name} has {table.length:,} lines for {n:,} rows, so its column {likely[0]!r} must "
+                "say which. If it holds ids, name the data's ids with --id-column. If it holds row numbers "
+                "counted from 0, call it 'row'."
+            )
+        if table.length != n:
+            raise InputError(
+                f"There are {table.length:,} labels for {n:,} rows (inconsistent numbers of samples) in "
+                f"{table.name}. Give one label per row, with -1 for unlabelled rows, or pairs of row number "
+                "and label."
+            )
+        if likely and len(keys := self._sample(likely[0])) > 1 and not row_ids.are_counting(keys):
+            checked = [self.data.ids, self.data.columns.get(likely[0])]
+            distinct = len(np.unique(id_codes(keys))) == len(keys)
+            if distinct and not any(ids and self._same_order(likely[0], ids) for ids in checked):
+                warnings.warn(
+                    f"The labels of {table.name} are taken in the order of its lines, and its column "
+                    f"{likely[0]!r} is not used. To match by it, call it 'row' or name the data's ids with "
+                    "--id-column.",
+                    stacklevel=2,
+                )
+
+    def _cells(self, column: str, lines: Array) -> list[str]:
+        return _at(self.table.columns[column], lines, _texts).tolist()
+
+    def _numbers(self, column: str, lines: Array) -> Array:
+        """Row numbers as they are given, with ABSENT for any other cell."""
+        codes = _at(self.table.columns[column], lines, id_codes)
+        return np.where(codes < self.data.n_rows, codes.astype(np.int64), ABSENT)
+
+    def _by_number(self, column: str, lines: Array, filled: Array) -> Array:
+        rows, n = self._numbers(column, lines), self.data.n_rows
+        wrong = self._cells(column, lines[(rows == ABSENT) & filled][:1]) if (rows[filled] < 0).any() else []
+        if not wrong and self.table.length == n > 0 and not self.table.is_sheet:
+            # A whole table that counts from 1 gives itself away on its last line, labelled or not.
+            wrong = [cell for cell in self._cells(column, np.array([n - 1])) if cell == str(n)]
+        if wrong and wrong[0].lstrip("-").isdigit():
+            raise InputError(
+                f"{self.table.name} names row {wrong[0]}, but the rows are numbered 0 to {n - 1}."
+            )
+        if wrong:
+            raise InputError(
+                f"A label in {self.table.name} has {f'{wrong[0]!r} for a' if wrong[0] else 'no'} row number. "
+                "Call the columns row and label or, to match by id, name the data's ids with --id-column."
+            )
+        return rows
+
+    def _data_codes(self, ids: Ids, convert: Callable[[Array], Array]) -> Iterator[Array]:
+        seen = 0
+        for batch in ids():
+            yield convert(batch)
+            seen += len(batch)
+        if seen != self.data.n_rows:
+            raise InputError(f"The data has {seen:,} ids for {self.data.n_rows:,} rows.")
+
+    def _by_id(self, column: str, ids: Ids, lines: Array, filled: Array) -> Array:
+        table, cells = self.table, self.table.columns[column]
+        codes, rounded = _at(cells, lines, id_codes), _at(cells, lines, row_ids.rounded)
+        numbered = self._number not in (None, column)
+        rows = locate(codes, self._data_codes(ids, id_codes))
+        rows[rounded] = ABSENT
+        if numbered or ((rows == REPEATED).any() and table.length == self.data.n_rows):
+            # A line whose id is still on the row that it names, or stands beside, belongs there.
+            places = self._numbers(self._number, lines) if numbered else lines  # type: ignore[arg-type]
+            open_ = np.flatnonzero((places >= 0) & (places != rows) & ~rounded)
+            for convert in (id_codes, row_ids.unpadded_codes) if len(open_) else ():
+                stayed = open_[_at_rows(ids, places[open_], convert) == codes[open_]]
+                rows[stayed] = places[stayed]
+            if numbered and (rows == places)[rows >= 0].all():
+                self._recover(column, ids, lines, rows, places)
+        # Spreadsheets and CSV readers turn 007 into 7.
+        padded = np.flatnonzero((rows == ABSENT) & ~rounded & (codes < 10**15))
+        rows[padded] = locate(codes[padded], map(row_ids.unpadded_codes, ids()))
+        lost = (rows < 0) & filled
+        if (lost & (codes == NO_ID)).any():
+            raise InputError(f"A label in {table.name} has no id.")
+        if (lost & rounded).any():
+            raise InputError(
+                f"The ids in {table.name} have been held as floating-point numbers, such as "
+                f"{self._cells(column, lines[lost & rounded][:1])[0]}, which lose the last digits. Read and "
+                "save them as text or as 64-bit integers."
+            )
+        if len(twice := np.flatnonzero(lost & (rows == REPEATED))[:1]):
+            self._refuse_repeated(self._cells(column, lines[twice])[0], codes[twice[0]], ids)
+        self.n_absent += int(lost.sum())
+        self.absent = self.absent or (self._cells(column, lines[lost][:5]) if lost.any() else [])
+        return rows.clip(ABSENT)
+
+    def _recover(self, column: str, ids: Ids, lines: Array, rows: Array, places: Array) -> None:
+        """Where no row has moved, a row number stands for an id that is left out or was rounded."""
+        if not len(open_ := np.flatnonzero((rows == ABSENT) & (places >= 0))):
+            return
+        actual = _at_rows(ids, places[open_], _texts)
+        saved = _at(self.table.columns[column], lines[open_], lambda cells: cells.astype(object))
+        stayed = open_[[_could_be(*pair) for pair in zip(saved, actual, strict=True)]]
+        rows[stayed] = places[stayed]
+
+    def _refuse_repeated(self, text: str, code: Any, ids: Ids) -> None:
+        same = [(id_codes(batch) == code) | (row_ids.unpadded_codes(batch) == code) for batch in ids()]
+        first, second = np.flatnonzero(np.concatenate(same))[:2]
+        raise InputError(
+            f"The id {text!r} in {self.table.name} is on both row {first} and row {second}. Name a column "
+            "that tells all the rows apart with --id-column, or give row numbers alone."
+        )
+
+    def set_aside(self) -> str:
+        more = f" and {self.n_absent - len(self.absent):,} more" * (self.n_absent > len(self.absent))
+        return f"{self.table.name} has ids that are not in the data: {listing(self.absent)}{more}."
+
+
+def _could_be(saved: Any, actual: str) -> bool:
+    """A spreadsheet keeps 15 digits of a number, and as few as 3 when it shows an exponent."""
+    text = id_text(saved)
+    is_float = isinstance(saved, float) or row_ids.FLOAT.fullmatch(text) or text.endswith("0")
+    try:
+        tolerance = 5e-3 if "E+" in text else 1e-14 if is_float and len(actual) > 15 else 0
+        return math.isclose(float(text.replace(",", ".")), float(actual), rel_tol=tolerance)
+    except ValueError:
+        return not text
+
+
+def report_absent(matchers: list[Matcher], n_matched: list[int]) -> None:
+    """Labels for ids that have left the data are set aside, unless that is most of them."""
+    most = sum(matcher.n_absent for matcher in matchers) > sum(n_matched)
+    for matcher, n in zip(matchers, n_matched, strict=True):
+        if not matcher.n_absent:
+            continue
+        counted = f"{matcher.set_aside()} That is {matcher.n_absent:,} of its {matcher.n_absent + n:,} labels"
+        if (most and matcher.n_absent > n) or not (n or matcher.table.is_sheet):
+            raise InputError(f"{counted}. Check that they are for this data, and the choice of --id-column.")
+        warnings.warn(f"{counted}, which are set aside.", stacklevel=2)
