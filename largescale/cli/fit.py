@@ -6,7 +6,9 @@ from typing import Any
 import click
 
 from largescale.base import rounds
+from largescale.base.label_table import check_min_confidence
 from largescale.cli.common import Common, common_options, data_options, probabilities_option
+from largescale.cli.predict import min_confidence_option
 from largescale.cli.settings import DEFAULT_MODEL, MODELS, configured, setting_options
 from largescale.cli.summary import summarise
 from largescale.engine.progress import watcher
@@ -24,10 +26,11 @@ model_option = click.option(
 )
 
 
-def fit_into(
-    run: str, model: Any, X: Any, y: Any, predictions: str | None = None, probabilities: bool = False
-) -> None:
-    """Fit, and make the result the current one of `run`, which is the work folder unless there is another."""
+def fit_into(run: str, model: Any, X: Any, y: Any, predictions: str | None = None, **table: Any) -> None:
+    """Fit, and make the result the current one of `run`, which is the work folder unless there is another.
+
+    `table` holds the options of `write_labels`, for `predictions`.
+    """
     model.set_params(work_dir=model.work_dir or run)
     with runs.destination(
         run, "run", partial(watcher().note, "Waiting for another job that is using the run.")
@@ -36,7 +39,21 @@ def fit_into(
         model._adopt(rounds.after(previous, model.fit(X, y)._fitted), model._lazy)
         held.publish(model._saved(with_training=True))
         if predictions is not None:
-            model.write_labels(predictions, probabilities=probabilities)
+            model.write_labels(predictions, **table)
+
+
+def _table_options(
+    model: Any, predictions: str | None, probabilities: bool, min_confidence: float | None
+) -> dict[str, Any]:
+    """The options of `write_labels`, checked before the fit."""
+    check_min_confidence(min_confidence)
+    if min_confidence is None:
+        return {"probabilities": probabilities}
+    if predictions is None:
+        raise InputError("--min-confidence goes with --predictions.")
+    if not hasattr(model, "predict_proba"):
+        raise InputError(f"{type(model).__name__} predicts numbers, so it has no --min-confidence.")
+    return {"probabilities": probabilities, "min_confidence": min_confidence}
 
 
 @click.command("fit")
@@ -49,9 +66,10 @@ def fit_into(
 )
 @model_option
 @click.option(
-    "--predictions", metavar="FILE", help="Also write every row's label: .csv, .parquet, .zarr or .npy."
+    "--predictions", metavar="FILE", help="Also write every row's label: .csv, .xlsx, .parquet, .zarr, .npy."
 )
 @probabilities_option
+@min_confidence_option
 @click.option("--dry-run", is_flag=True, help="State the memory and disk needed, and stop.")
 @data_options
 @common_options
@@ -62,6 +80,7 @@ def command(
     model: str,
     predictions: str | None,
     probabilities: bool,
+    min_confidence: float | None,
     dry_run: bool,
     key: str | None,
     id_column: str | None,
@@ -73,6 +92,7 @@ def command(
     started, estimator = time.perf_counter(), configured(model, settings, common.seed)
     if not labels and label_column is None:
         raise InputError("Give labels: --labels FILE, or --label-column NAME for a column of the data.")
+    table = _table_options(estimator, predictions, probabilities, min_confidence)
     check_apart(out, [data, *labels])
     runs.check_writable(out, "run")
     if predictions is not None:
@@ -84,11 +104,13 @@ def command(
         if dry_run:
             plan = estimator.set_params(work_dir=common.work_dir or out).plan(X, y)
         else:
-            fit_into(out, estimator, X, y, predictions, probabilities)
+            fit_into(out, estimator, X, y, predictions, **table)
     if dry_run:
-        common.show(asdict(plan), str(plan))
+        common.show(asdict(plan), *plan.understood.lines(), str(plan))
         return
     facts, lines = summarise(estimator)
+    lines = [*estimator.understood_.lines(), *lines]
+    facts |= {"understood": estimator.understood_.facts()}
     facts |= {"run": runs.shown(out), "seconds": round(time.perf_counter() - started, 2)}
     written = f", and the labels to {runs.shown(predictions)}" if predictions else ""
     common.show(facts, *lines, f"Saved the run to {facts['run']}{written}, in {facts['seconds']:.1f} s.")

@@ -60,11 +60,18 @@ def test_fit_and_predict_agree_with_the_library(name, files, tmp_path):
     assert json.loads(result.stdout)["n_rows"] == 400 and not result.stderr
     invoke("predict run.zarr rows.zarr --out new.parquet")
     model, table = getattr(ls, name)().fit(X, y), pd.read_csv("fitted.csv")
-    assert list(table.columns) == ["row", "label", "confidence", "source"]
+    assert list(table.columns)[:4] == ["row", "label", "confidence", "source"]
     np.testing.assert_array_equal(table["label"], model.transduction_)
     np.testing.assert_array_equal(table["source"], np.where(y < 0, "inferred", "given"))
     np.testing.assert_array_equal(pd.read_parquet("new.parquet")["label"], model.predict(X))
     assert not (tmp_path / "run.zarr" / "scratch").exists()
+
+
+def test_fit_says_what_it_read_and_leaves_doubtful_rows_empty(files):
+    printed = invoke(f"{FIT} --model lsr --predictions sure.csv --min-confidence 0.9").stdout
+    assert printed.startswith("Read 400 rows of 6 features.")
+    table = pd.read_csv("sure.csv")
+    assert table["label"].isna().any() and table["label"].isna().equals(table["confidence"] < 0.9)
 
 
 def test_settings_are_options(files):
@@ -96,6 +103,24 @@ def test_a_refit_reuses_the_graph_and_leaves_nothing_stale(extra, files, tmp_pat
     assert "Finding neighbours" not in result.stderr and json.loads(result.stdout)["n_labelled"] == 13
     invoke(f"{FIT}{extra} --labels more.csv")
     assert len(list((tmp_path / "run.zarr" / "stages").iterdir())) == stages
+
+
+def test_fit_prints_its_rounds_and_unreached_rows_in_words(files):
+    X, truth, _ = files
+    np.save("apart.npy", np.r_[X[:340], X[340:] + 500])
+    for name, rows in (("few.csv", np.arange(20)), ("more.csv", np.arange(20, 50))):
+        pd.DataFrame({"row": rows, "label": truth[rows]}).to_csv(name, index=False)
+    fit = "fit apart.npy --out run --labels few.csv"
+    first = invoke(fit).stdout
+    assert f"Unreached: {ls.load('run').unreached_.sum()} of" in first and "Rows changed" not in first
+    before = np.asarray(ls.load("run").transduction_)
+    for _ in range(2):
+        printed = invoke(f"{fit} --labels more.csv").stdout
+        model = ls.load("run")
+        curve = [line.split()[:4] for line in printed.partition("Rows changed\n")[2].splitlines()]
+        changed = np.mean(before != model.transduction_)
+        assert curve[1] == ["2", "50", f"{model.estimated_accuracy_[0]:.1%}", f"{changed:.1%}"]
+        assert len(model.rounds_) == 2 and not set("{}[]") & set(printed)
 
 
 def test_ids_and_labels_in_the_data_stay_out_of_the_features(files, tmp_path):
@@ -140,6 +165,8 @@ def test_a_dry_run_states_its_needs_and_writes_nothing(command, files, tmp_path)
         ("fit rows.zarr --labels labels.npy --out holes.npy", "already holds"),
         (f"{FIT} --predictions labels.npy", "also the input"),
         (f"{FIT} --predictions labels.xyz", "extension"),
+        (f"{FIT} --min-confidence 0.5", "goes with --predictions"),
+        (f"{FIT} --predictions new.csv --min-confidence 95", "from 0 to 1"),
         (f"{FIT} --work-dir .", "contains the input"),
         (f"{FIT} --memory 100MB", "limit is 100 MB"),
         (f"{FIT} --model lsr --n-neighbors 3", "not a setting"),
