@@ -62,7 +62,9 @@ def _cut_into_leaves(points: Points, rng: np.random.Generator) -> Cells:
         return cell_sums(some, cells[part], len(centres))
 
     totals, sizes = parallel_sum(sums, slices(len(points), 2048)), np.bincount(cells, minlength=len(centres))
-    centres = (totals / np.maximum(sizes, 1)[:, None]).astype(np.float32)
+    means = (totals / np.maximum(sizes, 1)[:, None]).astype(np.float32)
+    # Points have about unit spread. Only a wild one moves a mean further, and its leaf would then be lost.
+    centres = np.where(np.abs(means - centres).max(axis=1, keepdims=True) > 4, centres, means)
     # A crowd of duplicates cannot be split by position, so it is cut into several leaves with one centre.
     pieces = -(-sizes // (4 * LEAF_ROWS))
     sizes = np.concatenate(
@@ -134,8 +136,8 @@ class LeafIndex:
     @cached_property
     def _directory(self) -> Leaves:
         """The leaves' centres as one leaf, to be searched for probes."""
-        n = len(self.centres)
-        return Leaves(self.centres, np.arange(n), np.array([0, n]), self.centres.mean(axis=0, keepdims=True))
+        n, middle = len(self.centres), np.median(self.centres, axis=0)[None]
+        return Leaves(self.centres, np.arange(n), np.array([0, n]), middle)
 
     def _probes(self, points: Array) -> Array:
         """Each point's nearest leaves, the nearest of all first."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from largescale.blocks import Array, Block, slices, square_norms
+from largescale.blocks import Array, Block, row_lengths, slices, square_norms, unit_length
 from largescale.errors import InputError
 from largescale.linalg.projection import searchable
 from largescale.linalg.scaling import power_of_two_scaling
@@ -23,19 +23,15 @@ ENGINES = ("auto", "leaves", "pynndescent")
 def directions(rows: Block) -> Block:
     """Rows of unit length. One more column puts all-zero rows at a right angle to every other."""
     if sparse.issparse(rows):
-        rows = rows.astype(np.float64)
-        norms = np.sqrt(square_norms(rows))
-        scaled = sparse.diags_array(1 / np.where(norms > 0, norms, 1)) @ rows
-        return sparse.hstack([scaled, sparse.csr_array((norms == 0)[:, None] * 1.0)], format="csr")
+        blank = row_lengths(rows)[:, None] == 0
+        return sparse.hstack([unit_length(rows), sparse.csr_array(blank * 1.0)], format="csr")
 
     def unit(part: Array) -> Array:
-        norms = np.sqrt(np.einsum("ij,ij->i", part, part, dtype=np.float64))[:, None]
-        out = np.empty((len(part), part.shape[1] + 1), np.float64 if part.shape[1] <= 8 else np.float32)
-        np.multiply(part, 1 / np.where(norms > 0, norms, 1), out=out[:, :-1], casting="same_kind")
-        out[:, -1:] = norms == 0
-        return out
+        lengths = row_lengths(wide := part.astype(np.float64))
+        dtype = np.float64 if part.shape[1] <= 8 else np.float32
+        return np.concatenate([unit_length(wide, lengths), lengths[:, None] == 0], axis=1, dtype=dtype)
 
-    return map_rows(unit, rows, 1024)
+    return map_rows(unit, rows, 256)
 
 
 def _exact_euclidean(queries: Array, rows: Array, k: int) -> Neighbours:
@@ -74,10 +70,14 @@ class Metric:
             raise InputError(
                 "metric='precomputed' is not offered. Give the features, and your own graph as graph=."
             )
+        if self.name in LEAF_METRICS and self.params:
+            raise InputError(
+                f"The {self.name} metric takes no metric_params, such as {next(iter(self.params))!r}."
+            )
         if self.name not in LEAF_METRICS:
             from largescale.neighbours.nn_descent import check_metric
 
-            check_metric(self.name, is_sparse)
+            check_metric(self.name, self.params, is_sparse)
             if engine == "leaves":
                 raise InputError(
                     f"The leaves engine serves euclidean and cosine distance, not {self.name!r}."

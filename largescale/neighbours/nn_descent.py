@@ -1,7 +1,9 @@
 """pynndescent as a search engine, and exact search under its metrics. Importing this takes seconds."""
 
+import inspect
 import threading
 import warnings
+from numbers import Real
 from typing import Any
 
 import numba
@@ -34,7 +36,7 @@ SHIFTLESS = (
 LARGEST = float(np.finfo(np.float32).max)
 
 
-def check_metric(name: str, is_sparse: bool) -> None:
+def check_metric(name: str, params: dict[str, Any], is_sparse: bool) -> None:
     # The bit_ metrics take packed bytes, not features.
     known = sorted(
         n for n in (sparse_named_distances if is_sparse else named_distances) if not n.startswith("bit_")
@@ -42,6 +44,28 @@ def check_metric(name: str, is_sparse: bool) -> None:
     if name not in known:
         rows = "sparse rows" if is_sparse else "rows"
         raise InputError(f"Unknown metric {name!r} for these {rows}. Choose from: {', '.join(known)}.")
+    _in_order(name, params, is_sparse)
+
+
+def _in_order(metric: str, params: dict[str, Any], is_sparse: bool) -> dict[str, Any]:
+    """The metric's arguments as its function takes them: pynndescent passes them on by position."""
+    function = (sparse_named_distances if is_sparse else named_distances)[metric]
+    arguments = list(inspect.signature(getattr(function, "py_func", function)).parameters.values())
+    arguments = [one for one in arguments[4 if is_sparse else 2 :] if one.name != "n_features"]
+    names = [one.name for one in arguments]
+    if unknown := sorted(params.keys() - set(names)):
+        takes = f"takes {', '.join(names)}" if names else "takes none"
+        raise InputError(f"metric_params has {unknown[0]!r}, but the {metric} metric {takes}.")
+    # The defaults of arrays are placeholders for two columns.
+    if missing := [
+        one.name for one in arguments if one.name not in params and not isinstance(one.default, Real)
+    ]:
+        raise InputError(f"The {metric} metric needs {missing[0]!r} in metric_params.")
+    values = {one.name: params.get(one.name, one.default) for one in arguments}
+    return {
+        name: np.asarray(value, np.float64) if isinstance(value, list) else value
+        for name, value in values.items()
+    }
 
 
 def _scaling(rows: Block, metric: str) -> Scaling:
@@ -67,7 +91,7 @@ def descend(rows: Block, k: int, metric: str, params: dict[str, Any], seed: int)
         index = NNDescent(
             _single(rows, scaling),
             metric,
-            dict(params),
+            _in_order(metric, params, sparse.issparse(rows)),
             n_neighbors=min(k + 8, n - 1) if n > k + 1 else k,
             random_state=seed,
             n_jobs=1,
@@ -95,7 +119,10 @@ def _sparse_table(distance: Any, queries: Any, rows: Any, arguments: Any, out: A
 
 
 def exact_search(queries: Block, rows: Block, k: int, metric: str, params: dict[str, Any]) -> Neighbours:
-    scaling, arguments = _scaling(queries, metric), tuple(params.values())
+    scaling, arguments = (
+        _scaling(queries, metric),
+        tuple(_in_order(metric, params, sparse.issparse(rows)).values()),
+    )
     queries, rows = _single(queries, scaling), _single(rows, scaling)
     found = Neighbours.empty(queries.shape[0], k)
 

@@ -136,3 +136,22 @@ def test_a_saved_graph_is_whole_and_exports_its_distances(tmp_path):
 def test_bad_settings_are_refused(options, message):
     with pytest.raises(ls.InputError, match=message):
         ls.knn_graph(rows(50, 3), **options)
+
+
+@pytest.mark.parametrize("wild", [1e9, -1e9])
+def test_a_wild_cell_does_not_spoil_the_search(wild):
+    X = np.random.default_rng(0).normal(size=(6000, 8))
+    X[3000, 5] = wild
+    some = np.arange(0, 6000, 61)
+    true = np.argsort(((X[some, None] - X) ** 2).sum(axis=2), axis=1)[:, 1:11]
+    assert (ls.knn_graph(X, 10).indices[some, :, None] == true[:, None]).any(axis=1).mean() > 0.95
+
+
+def test_metric_params_go_by_name():
+    X, w = np.random.default_rng(0).normal(size=(40, 3)), np.array([1.0, 5.0, 0.2])
+    graph = ls.knn_graph(X, 3, "wminkowski", metric_params={"p": 1, "w": w})
+    expected = np.sort((np.abs(X[:, None] - X) * w).sum(axis=2), axis=1)[:, 1:4]
+    np.testing.assert_allclose(graph.distances, expected, rtol=1e-4)
+    for metric, params in ("minkowski", {"P": 1}), ("wminkowski", {"p": 1}), ("euclidean", {"p": 1}):
+        with pytest.raises(ls.InputError, match="metric_params"):
+            ls.knn_graph(X, 3, metric, metric_params=params)
