@@ -21,7 +21,7 @@ from largescale.blocks import dense
 from largescale.engine import intake
 from largescale.engine.running import running
 from largescale.errors import StorageError
-from largescale.io.formats import open_rows, text_table
+from largescale.io.formats import matrix, open_rows, text_table
 from largescale.io.formats.delimited import DelimitedTable
 from largescale.io.formats.table import CellCounts
 
@@ -265,7 +265,9 @@ def test_a_file_rewritten_during_its_import_is_not_cached(tmp_path, monkeypatch)
     assert not list((tmp_path / "work").glob("stages/rows-*"))
 
 
-def test_parquet_is_fetched_once(tmp_path):
+def test_parquet_is_fetched_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(matrix, "BATCH_BYTES", 50_000)
+
     class Counting(fsspec.AbstractFileSystem):
         """Reads ahead as s3fs does, unless it is told not to."""
 
@@ -282,7 +284,10 @@ def test_parquet_is_fetched_once(tmp_path):
 
     wide = RNG.random((20_000, 12))
     pq.write_table(
-        pa.table({f"x{j}": wide[:, j] for j in range(12)}), tmp_path / "a.parquet", use_dictionary=False
+        pa.table({f"x{j}": wide[:, j] for j in range(12)}),
+        tmp_path / "a.parquet",
+        use_dictionary=False,
+        data_page_size=8000,
     )
     content = (tmp_path / "a.parquet").read_bytes()
     fsspec.register_implementation(Counting.protocol, Counting)

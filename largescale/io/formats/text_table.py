@@ -150,7 +150,10 @@ class TextTable:
         return slices(size, SPAN_BYTES) if size > 2 * SPAN_BYTES else []
 
     def _bytes(self, span: slice | None) -> Any:
-        """The whole file, or the lines that begin within a span."""
+        """The whole file, or the lines that begin within a span.
+
+        The parser refuses a span that ends inside quotes. If none does, then each began outside them.
+        """
         if span is None:
             return self.location.unpacked()
         with self.location.fs.open(self.location.path, "rb", block_size=1 << 16) as file:
@@ -158,8 +161,7 @@ class TextTable:
             data = file.read(span.stop - span.start)
             rest = io.BufferedReader(file, 1 << 16).readline(LONGEST_LINE)
         data = (data + rest).partition(b"\n")[2] if span.start else data + rest
-        # If every span has paired quotes, then each begins outside them.
-        if data.count(b'"') % 2 or len(rest) == LONGEST_LINE:
+        if len(rest) == LONGEST_LINE:
             raise InputError(f"{self.location} cannot be cut at its line breaks.")
         return io.BytesIO(data)
 
