@@ -11,6 +11,7 @@ from largescale.blocks import Array, sample_rows
 from largescale.engine.ids import StoredIds
 from largescale.errors import LargescaleError
 from largescale.io.formats.columns import values_at
+from largescale.io.row_ids import rows_of_ids
 from largescale.store import records, runs
 from largescale.store.lazy import LazyArray
 
@@ -40,16 +41,10 @@ def rounds_of(fitted: Fitted | None) -> list[Round]:
 
 
 def _moved(rows: Array, old: StoredIds, new: StoredIds) -> Array:
-    """Where some ascending rows are now, by their ids. -1 for those that are gone."""
+    """Where some ascending rows are now, by their ids. Negative for those that are gone."""
     if records.fingerprint(old) == records.fingerprint(new):
         return rows
-    wanted = [str(value) for batch in values_at(old(), rows) for value in batch.tolist()]
-    places, seen = dict.fromkeys(wanted, -1), 0
-    for batch in new():
-        names = enumerate(map(str, batch.tolist()), seen)
-        places.update({name: row for row, name in names if name in places})
-        seen += len(batch)
-    return np.array([places[name] for name in wanted], np.int64)
+    return rows_of_ids(new, np.concatenate(list(values_at(old(), rows))))
 
 
 def _names(training: Training, rows: Array) -> Array:
@@ -64,7 +59,9 @@ def _continued(earlier: list[Round], own: Round, old: Training, new: Training) -
     sample = sample_rows(old.labelling.source.shape[0], COMPARED_ROWS, 0)
     rows = np.union1d(sample, old.labels.rows)
     same_rows = bool(old.origin and new.origin and old.origin.fingerprint == new.origin.fingerprint)
-    now = _moved(rows, old.ids, new.ids) if old.ids and new.ids and not same_rows else rows
+    now = _moved(rows, old.ids, new.ids) if old.ids and new.ids else rows
+    if same_rows and (now < 0).any():  # Only the ids are new.
+        now = rows
     present = (now >= 0) & (now < new.labelling.source.shape[0])
     rows, now = rows[present], now[present]
     before, after = _names(old, rows), _names(new, now)

@@ -7,13 +7,17 @@ import click
 
 from largescale.base import rounds
 from largescale.base.label_table import check_min_confidence
-from largescale.cli.common import Common, common_options, data_options, probabilities_option
+from largescale.cli.common import Common, column_options, common_options, data_options, probabilities_option
+from largescale.cli.label_options import label_options
 from largescale.cli.predict import min_confidence_option
 from largescale.cli.settings import DEFAULT_MODEL, MODELS, configured, setting_options
 from largescale.cli.summary import summarise
+from largescale.engine.ids import remembered_id
 from largescale.engine.progress import watcher
 from largescale.errors import InputError
+from largescale.graph.setting import graph_rows, is_given
 from largescale.io.data import open_data, with_label_files
+from largescale.io.formats.location import Location
 from largescale.io.tables import check_apart, check_destination
 from largescale.store import runs
 
@@ -57,7 +61,7 @@ def _table_options(
 
 
 @click.command("fit")
-@click.argument("data")
+@click.argument("data", required=False)
 @click.option(
     "--labels", multiple=True, metavar="FILE", help="One label per row, or a table of some. May be repeated."
 )
@@ -72,9 +76,11 @@ def _table_options(
 @min_confidence_option
 @click.option("--dry-run", is_flag=True, help="State the memory and disk needed, and stop.")
 @data_options
+@column_options
+@label_options
 @common_options
 def command(
-    data: str,
+    data: str | None,
     labels: tuple[str, ...],
     out: str,
     model: str,
@@ -85,19 +91,35 @@ def command(
     key: str | None,
     id_column: str | None,
     label_column: str | None,
+    columns: tuple[str, ...],
+    drop_columns: tuple[str, ...],
+    naming: dict[str, Any],
     common: Common,
     **settings: Any,
 ) -> None:
-    """Label every row of DATA from a few labelled ones. Run it again to resume or to refit."""
+    """Label every row of DATA from a few labelled ones. Run it again to resume or to refit.
+
+    With --graph, DATA may be left out: the rows are then known by their edges alone.
+    """
     started, estimator = time.perf_counter(), configured(model, settings, common.seed)
     if not labels and label_column is None:
         raise InputError("Give labels: --labels FILE, or --label-column NAME for a column of the data.")
     table = _table_options(estimator, predictions, probabilities, min_confidence)
-    check_apart(out, [data, *labels])
+    graph = settings["graph"] if is_given(settings["graph"]) else None
+    if data is None and graph is None:
+        raise InputError("Give DATA, or a --graph whose nodes are the rows.")
+    # A run may be refitted on its own graph.
+    is_own = graph is not None and Location.of(graph).public == Location.of(out).public
+    check_apart(out, [data, *labels, None if is_own else graph])
     runs.check_writable(out, "run")
     if predictions is not None:
-        check_destination(predictions, inputs=[data, *labels, out, common.work_dir, settings["graph"]])
-    X = open_data(data, key=key, label_column=label_column, id_column=id_column)
+        check_destination(predictions, inputs=[data, *labels, out, common.work_dir, graph])
+    parts = {"key": key, "label_column": label_column, "id_column": id_column, **naming}
+    if data is None:
+        X = graph_rows(graph, **parts)
+    else:
+        features: dict[str, Any] = {"columns": columns or None, "drop_columns": drop_columns}
+        X = open_data(data, usual_id=remembered_id(out), **features, **parts)
     X, y = with_label_files(X, labels)
     with common.running() as running:
         estimator.set_params(**running)

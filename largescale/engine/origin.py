@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ from largescale.io.formats.columns import Columns, Tabular, find, folded
 from largescale.io.formats.label_columns import open_columns
 from largescale.io.formats.location import Location
 from largescale.io.formats.matrix import listing
+from largescale.io.row_ids import digest
 from largescale.store import records
 
 #: The tables in memory that were fitted on, by their origin's stamp, for as long as their owners keep them.
@@ -55,11 +55,7 @@ class Origin:
             address, stamp = location.public, _stamp(location) if tabular else ""
         elif tabular:
             _IN_MEMORY[stamp := uuid.uuid4().hex] = given.origin
-        return cls(address, _options(given), stamp, data.shape, data.known.fingerprint, tabular)
-
-
-def _options(given: Data) -> dict[str, Any]:
-    return dict(getattr(given, "options", {}))
+        return cls(address, given.options, stamp, data.shape, data.known.fingerprint, tabular)
 
 
 def _stamp(location: Location) -> str:
@@ -79,38 +75,31 @@ def _has_same_features(given: Data, origin: Origin) -> bool | None:
         )
 
 
-def _values(batches: Iterator[Array]) -> Iterator[str]:
-    return chain.from_iterable(map(str, batch.tolist()) for batch in batches)
-
-
 def _has_same_ids(columns: Columns, ids: StoredIds | None) -> bool | None:
     """None if either has no ids."""
     if ids is None or (name := find(ids.name, columns)) is None:
         return None
-    return all(ours == theirs for ours, theirs in zip_longest(_values(ids()), _values(columns[name]())))
+    return digest(ids) == digest(columns[name])
 
 
-def _named_columns(given: Data) -> Columns:
-    return given.source.named_columns() if isinstance(given.source, Tabular) else {}
+def _recorded_source(origin: Origin) -> Any:
+    if not origin.tabular:
+        raise InputError(f"The data had no named columns. Name a table with a line for each row {NAME_IT}.")
+    if (source := origin.address or _IN_MEMORY.get(origin.stamp)) is None:
+        raise InputError(f"The data was in memory, and is gone. Name it {NAME_IT}.")
+    return source
 
 
 def _recorded_columns(origin: Origin | None, ids: StoredIds | None) -> Columns:
     if origin is None:
         raise InputError(f"This result does not record where its data was. Name the data {NAME_IT}.")
-    if not origin.tabular:
-        raise InputError(f"The data had no named columns. Name a table with a line for each row {NAME_IT}.")
-    if origin.address is None:
-        if (source := _IN_MEMORY.get(origin.stamp)) is None:
-            raise InputError(f"The data was in memory, and is gone. Name it {NAME_IT}.")
-        untouched = False
+    source = _recorded_source(origin)
     try:
-        if origin.address is not None:
-            source = origin.address
-            untouched = _stamp(Location.of(source)) == origin.stamp
         given = open_data(source, **origin.options)
     except InputError as error:
         raise InputError(f"{str(error).rstrip('.')}. If the data has moved, name it {NAME_IT}.") from None
-    columns = _named_columns(given)
+    untouched = origin.address is not None and _stamp(Location.of(source)) == origin.stamp
+    columns = given.columns
     if not untouched and (_has_same_ids(columns, ids) is False or not _has_same_features(given, origin)):
         raise InputError(
             f"{origin.address or 'The data'} has changed, so its rows may not be this result's. "
@@ -131,7 +120,7 @@ def _plain_columns(table: Any, names: list[str], n_rows: int) -> Columns:
         return {str(name): partial(_once, values) for name, values in table.items()}
     if (library := library_of(table)) == "pandas":
         return reader("frames").frame_columns(table.to_frame() if table.ndim == 1 else table)
-    return reader("arrow").table_columns(table) if library == "pyarrow" else _named_columns(open_data(table))
+    return reader("arrow").table_columns(table) if library == "pyarrow" else open_data(table).columns
 
 
 def _given_columns(
@@ -141,7 +130,7 @@ def _given_columns(
     columns, same_features = None, None
     with suppress(InputError):  # A table with no features is read below, which also reports a bad path.
         given = open_data(data, **(origin.options if origin else {}))
-        columns = _named_columns(given)
+        columns = given.columns
         same_features = origin and _has_same_features(given, origin)
     columns = _plain_columns(data, names, n_rows) if columns is None else columns
     name = Location.of(data).name if isinstance(data, str | os.PathLike) else "The table given as data"

@@ -10,8 +10,8 @@ import numpy as np
 
 from largescale.base.labelling import SOURCES
 from largescale.blocks import Array
-from largescale.engine.ids import StoredIds
 from largescale.errors import InputError
+from largescale.io.row_ids import ABSENT, REPEATED, id_text, rows_of_ids, sample_of
 from largescale.linalg.threads import thread_count, using_threads
 from largescale.review.context import Show, lines_of
 from largescale.review.interim import weightiest_labels
@@ -89,35 +89,27 @@ class Explanation:
         return "\n".join(lines)
 
 
-def _rows_by_id(ids: StoredIds | None, keys: set[str]) -> tuple[dict[str, int], bool]:
-    """The row of each key that is an id, and whether any id could be taken for a row number."""
-    found, seen, numeric = dict[str, int](), 0, False
-    for batch in ids() if ids is not None and keys else ():
-        for row, value in enumerate(batch.tolist(), seen):
-            name = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-            numeric = numeric or name.isdecimal()
-            if name in keys and found.setdefault(name, row) != row:
-                raise InputError(f"The id {name!r} is on both row {found[name]} and row {row}.")
-        seen += len(batch)
-    return found, numeric
-
-
 def _rows_of(run: Run, keys: list[Any]) -> Array:
-    """Integers are row numbers. Text is an id, or else a row number where no id is a number."""
-    by_id, numeric = _rows_by_id(run.training.ids, {key.strip() for key in keys if isinstance(key, str)})
-    rows = []
-    for key in keys:
-        if isinstance(key, str) and key.strip() in by_id:
-            key = by_id[key.strip()]
-        elif isinstance(key, str) and key.strip().isdecimal() and not numeric:
-            key = int(key)
-        elif isinstance(key, str):
-            hint = " For a row number, add --rows (in Python, give an integer)." * numeric
-            problem = "This run has no ids, so" if run.training.ids is None else "In this run,"
-            raise InputError(f"{problem} no row has the id {key!r}.{hint}")
-        if isinstance(key, bool) or not isinstance(key, Integral) or not 0 <= int(key) < run.n_rows:
-            raise InputError(f"There is no row {key}: the rows are numbered 0 to {run.n_rows - 1}.")
-        rows.append(key)
+    """Integers are row numbers. Text is an id, or else a row number where the ids are not numbers."""
+    ids, texts = run.training.ids, [key for key in keys if isinstance(key, str)]
+    by_id, numeric = {}, False
+    if ids is not None and texts:
+        by_id = dict(zip(texts, rows_of_ids(ids, texts).tolist(), strict=True))
+        numeric = any(id_text(value).isdecimal() for value in sample_of(ids))
+
+    def row_of(text: str) -> int:
+        if (row := by_id.get(text, ABSENT)) >= 0:
+            return row
+        if row == ABSENT and text.strip().isdecimal() and not numeric:
+            return int(text)
+        problem = "Several rows have" if row == REPEATED else "No row has"
+        hint = " For a row number, add --rows (in Python, give an integer)." * numeric
+        raise InputError(f"{problem} the id {text!r}.{hint if ids else ' This run has no ids.'}")
+
+    rows = [row_of(key) if isinstance(key, str) else key for key in keys]
+    for row in rows:
+        if isinstance(row, bool) or not isinstance(row, Integral) or not 0 <= int(row) < run.n_rows:
+            raise InputError(f"There is no row {row}: the rows are numbered 0 to {run.n_rows - 1}.")
     return np.array(rows, np.int64)
 
 

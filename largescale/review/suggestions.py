@@ -56,7 +56,9 @@ def _chosen_rows(source: Run | Graph, n: int, seed: int) -> tuple[Array, Array]:
         n = _bounded(n, source.n_rows - len(source.labels.rows) - len(skipped), MOST_CHOSEN)
         return choose_rows_of(source, n, seed, skipped) if n else (no_rows(), np.empty(0, str))
     if source.lists is None:
-        raise InputError("This graph was given as a matrix, so it has no neighbour lists. Use knn_graph.")
+        raise InputError(
+            "This graph was given, so it has no neighbour lists to choose by. Use --random, or knn_graph."
+        )
     return choose_rows_of(source.lists, _bounded(n, source.n_rows, MOST_CHOSEN), seed, no_rows())
 
 
@@ -108,9 +110,7 @@ def suggest(
         check_replaceable(out, [model])
     source, seed = opened(model), seed_of(random_state)
     if isinstance(source, Graph) and not suspect:
-        context = RowContext.of(
-            getattr(source, "origin", None), source.ids, source.n_rows, show, data, OWN_COLUMNS
-        )
+        context = RowContext.of(source.origin, source.ids, source.n_rows, show, data, OWN_COLUMNS)
     else:
         source = Run.of(source, "Finding suspect labels" if suspect else "suggest")
         context = source.context(show, data, OWN_COLUMNS)

@@ -123,6 +123,16 @@ def test_fit_prints_its_rounds_and_unreached_rows_in_words(files):
         assert len(model.rounds_) == 2 and not set("{}[]") & set(printed)
 
 
+def test_fit_takes_column_choices_and_class_names_and_remembers_its_ids(files):
+    X, _, y = files
+    table = pd.DataFrame(X, columns=list("uvwxyz")).assign(sku=np.arange(400) * 7)
+    table.assign(kind=np.array(["a", "b", "c", "todo"])[y]).to_parquet("table.parquet")
+    fit = "fit table.parquet --label-column kind --unlabelled todo --rename c=a --model lsr --out run --json"
+    for options, used in (("--id-column sku --columns u,v", "uv"), ("--drop-columns w", "uvxyz")):
+        understood = json.loads(invoke(f"{fit} {options}").stdout)["understood"]
+        assert (understood["columns"], understood["labels_per_class"]) == (list(used), {"a": 8, "b": 4})
+
+
 def test_ids_and_labels_in_the_data_stay_out_of_the_features(files, tmp_path):
     X, truth, y = files
     ids = [f"{i:04}" for i in range(400)]
@@ -156,6 +166,7 @@ def test_a_dry_run_states_its_needs_and_writes_nothing(command, files, tmp_path)
     [
         ("fit nowhere.zarr --labels labels.npy --out run.zarr", "no such file"),
         ("fit rows.zarr --labels nowhere.npy --out fresh.zarr", "no such file"),
+        ("fit --labels labels.npy --out run.zarr", "Give DATA"),
         ("fit rows.zarr --out run.zarr", "Give labels"),
         ("fit rows.zarr --labels short.npy --out run.zarr", "399 labels in short.npy for 400 rows"),
         ("fit holes.npy --labels labels.npy --out run.zarr", "Row 77 holds NaN"),

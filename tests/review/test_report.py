@@ -45,11 +45,13 @@ def awkward(tmp_path_factory):
     """The default model, with awkward names and one wrong label, and its report."""
     folder = tmp_path_factory.mktemp("private")
     given = dict(enumerate(NAMES[TRUTH[:45]].tolist())) | {7: NAMES[(TRUTH[7] + 1) % 3]}
-    data = ls.open_data(pd.DataFrame(X).assign(sku=[f"<b>{row}" for row in range(300)]), id_column="sku")
+    table = pd.DataFrame(X).add_prefix("x").assign(sku=[f"<b>{row}" for row in range(300)])
+    table.assign(text=[f"<script>note {row}" for row in range(300)]).to_parquet(folder / "table.parquet")
+    data = ls.open_data(folder / "table.parquet", id_column="sku", drop_columns=["text"])
     model = ls.SemiSupervisedClassifier(work_dir=folder / "work", n_jobs=1).fit(data, given)
     model.save(folder / "run", training=True)
     result = CliRunner().invoke(
-        cli, ["report", str(folder / "run"), "--out", str(folder / "a.html"), "--json"]
+        cli, ["report", str(folder / "run"), "--out", str(folder / "a.html"), "--show", "text", "--json"]
     )
     assert json.loads(result.stdout) == {"out": str(folder / "a.html")}
     return model, folder / "a.html"
@@ -65,6 +67,7 @@ def test_the_page_states_the_fit(awkward):
         assert f"{name} {(model.transduction_ == name).sum()} " in text["classes"]
     assert f"255 rows that had no label, {(model.confidence_[45:] >= 0.9).sum()} are" in text["confidence"]
     assert f"7 · <b>7 {NAMES[(TRUTH[7] + 1) % 3]} {NAMES[TRUTH[7]]}" in text["suspects"]
+    assert "text <script>note 7" in text["suspects"]
     assert f"{model.graph_.recall:.1%}" in text["graph"]
     assert all(title in text["costs"] for title in model._fitted.training.costs)
 
@@ -90,9 +93,33 @@ def test_other_models(name, y, tmp_path):
 def test_a_thousand_classes_all_labelled(tmp_path):
     ls.report(ls.LSR().fit(np.random.default_rng(0).random((1000, 8)), np.arange(1000)), tmp_path / "a.html")
     text = sections(tmp_path / "a.html")
+    assert "of the 80 largest classes" in text["map"]
     assert "988 more" in text["classes"]
     assert "Every row had a given label" in text["confidence"]
     assert (tmp_path / "a.html").stat().st_size < 600_000
+
+
+def test_a_label_is_suspect_only_if_it_is_more_likely_wrong_than_right(awkward, tmp_path):
+    model = ls.load(awkward[1].parent / "run")
+    for doubt in (0.09, 0.49, 0.51):
+        model.label_doubt_[:] = doubt
+        ls.report(model, tmp_path / "a.html")
+        assert (f"{doubt:.1%}" in sections(tmp_path / "a.html")["suspects"]) == (doubt > 0.5)
+
+
+@pytest.mark.filterwarnings("ignore::largescale.GraphWarning")
+def test_unreached_groups_and_rounds(tmp_path):
+    rows, island = make_blobs([70, 70, 60, 40], 5, center_box=(-60, 60), shuffle=False, random_state=0)
+    model = ls.SemiSupervisedClassifier(n_jobs=1)
+    for step in (14, 7):
+        model.fit(rows, {row: island[row] for row in range(0, 140, step)})
+    ls.report(model, tmp_path / "a.html", show="kind", data={"kind": [f"island{i}" for i in island]})
+    text = sections(tmp_path / "a.html")
+    groups = re.split(r"Group \d", text["unreached"])[1:]
+    assert [set(re.findall(r"island\d", group)) for group in groups[:2]] == [{"island2"}, {"island3"}]
+    assert "about 60 rows" in groups[0] and "Group 1" in text["map"]
+    last = model.rounds_[1]
+    assert f"2 20 {last.estimated_accuracy[0]:.1%} {last.changed:.1%}" in text["rounds"]
 
 
 def test_bad_destinations_are_refused(awkward):

@@ -52,7 +52,8 @@ def test_rows_are_followed_by_id_and_classes_through_a_new_name():
     assert len(model.fit(moved, np.where(np.arange(200) < 180, FEW, -1)[order]).rounds_) == 1
     model = ls.LSR().fit(ls.open_data(frame[:180], id_column="sku"), FEW[:180])
     model.fit(moved, np.array(["a", "b", "c", ""])[MORE[order]])
-    assert model.rounds_[1].changed == pytest.approx(np.mean(before != labelled(MORE)[:180]))
+    after = np.searchsorted(["a", "b", "c"], model.transduction_)[np.argsort(order)]
+    assert model.rounds_[1].changed == pytest.approx(np.mean(before != after[:180]))
 
 
 def test_the_default_model_keeps_its_estimates():
