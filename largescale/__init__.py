@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from largescale.kl.regressor.estimator import KLRegressor
     from largescale.retargeted.estimators import DLSR, LSR, ReLSR
     from largescale.retargeted.graph_estimators import SSGLReLSR, SSGReLSR
+    from largescale.review.annotation import annotate
     from largescale.review.evaluation import evaluate
     from largescale.review.explanation import why
     from largescale.review.page import report
@@ -35,6 +36,7 @@ _MODULES = {
     "Graph": "graph.knn_graph",
     "knn_graph": "graph.knn_graph",
     "open_data": "io.data",
+    "annotate": "review.annotation",
     "evaluate": "review.evaluation",
     "report": "review.page",
     "suggest": "review.suggestions",

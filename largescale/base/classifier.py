@@ -28,8 +28,9 @@ from largescale.blocks import Array
 from largescale.engine.origin import shown_columns
 from largescale.errors import GraphWarning, InputError
 from largescale.graph.knn_graph import warn_of_low_recall
-from largescale.io.data import Data, labels_of, training_labels
+from largescale.io.data import Data, training_labels, true_labels
 from largescale.io.labels import Labels, require_classes
+from largescale.io.row_values import numbers_for
 from largescale.io.tables import check_destination
 from largescale.store.lazy import LazyArray
 from largescale.store.runs import Location
@@ -180,16 +181,19 @@ class Classifier(ClassifierMixin, Model):
             )
         return self._applied(X, new_rows.Novelty(), np.float32)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy on the rows that y labels. Unlabelled rows do not count."""
         given = self._opened_new(X)
         codes = LazyArray(self._apply(given, new_rows.likeliest, np.min_scalar_type(len(self.classes_)))[0])
-        truth = labels_of(y, len(codes), given.ids, given.id_column)
+        training = self._fitted.training
+        truth = true_labels(given, y, len(codes), self.classes_, training.labels if training else None)
         if not len(truth.rows):
             return float("nan")
         positions = {name: code for code, name in enumerate(self.classes_.tolist())}
         true_codes = np.array([positions.get(name, -1) for name in truth.classes.tolist()])[truth.codes]
-        weights = None if sample_weight is None else np.asarray(sample_weight)[truth.rows]
+        weights = None
+        if sample_weight is not None:
+            weights = numbers_for(sample_weight, given.row_names(len(codes)), "sample_weight")[truth.rows]
         return float(np.average(codes[truth.rows] == true_codes, weights=weights))
 
     def write_labels(
