@@ -29,9 +29,9 @@ from largescale.engine.job import Job
 from largescale.engine.origin import Origin
 from largescale.engine.plan import Needs
 from largescale.engine.running import running
-from largescale.errors import InputError
+from largescale.errors import InputError, ResourceError
+from largescale.graph.setting import graph_rows, is_given, open_graph
 from largescale.io.data import Data, open_data
-from largescale.io.formats.columns import Tabular, find
 from largescale.io.labels import Labels
 from largescale.io.rows import RowStream
 from largescale.io.schema import Schema
@@ -45,6 +45,8 @@ POSITIVE_INT = Interval(Integral, 1, None, closed="left")
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
 AUTO = StrOptions({"auto"})
+#: With more classes than this, they are the likely reason why a job does not fit.
+MANY_CLASSES = 1000
 #: The settings that say where and how a job runs. They never change its result, and are not saved.
 RUNNING = ("memory_limit", "work_dir", "n_jobs", "verbose")
 
@@ -88,6 +90,8 @@ class Model(BaseEstimator):
     n_jobs: int | None
     verbose: bool
     n_features_in_: int
+    #: The given graph, while a fit is under way.
+    _graph: Any = None
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "memory_limit": [str, POSITIVE, None],
         "work_dir": [str, PathLike, None],
@@ -125,20 +129,29 @@ class Model(BaseEstimator):
             self._validate_params()
         except InvalidParameterError as error:
             raise InputError(str(error)) from None
-        given = open_data(X)
+        graph = getattr(self, "graph", None)
+        given = graph_rows(graph, y) if X is None and is_given(graph) else open_data(X)
         if y is None and given.label_column is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         return given
 
     def _planned(self, job: Job, given: Data, y: Any) -> tuple[Intake, Any, FitPlan]:
         source, rows, tally = intake.read(job, given.source)
-        targets = self._targets(given, y, rows.shape[0])
+        targets = self._targets(replace(given, room=job.budget), y, rows.shape[0])
+        job.exit.callback(vars(self).pop, "_graph", None)
+        self._graph = open_graph(job, getattr(self, "graph", None), given, rows.shape[0])
         known = _known(targets)
         found = Intake.of(source, rows, tally, known)
         found = replace(found, data=replace(found.data, blank=intake.blank_rows(rows)))
         found.warn()
-        plan = intake.plan(job, found.data, self._needs(found.data, targets))
-        job.announce(plan)
+        try:
+            job.announce(plan := intake.plan(job, found.data, self._needs(found.data, targets)))
+        except ResourceError as error:
+            if not isinstance(targets, Labels) or len(targets.classes) <= MANY_CLASSES:
+                raise
+            raise ResourceError(
+                f"There are {len(targets.classes):,} classes (amounts need a regression). {error}"
+            ) from None
         understood = Understood.of(found, len(known.rows), targets if isinstance(targets, Labels) else None)
         return found, targets, FitPlan(**vars(plan), understood=understood)
 
@@ -168,7 +181,11 @@ class Model(BaseEstimator):
         training = replace(training, attributes=training.attributes | {"understood_": plan.understood})
         training = replace(training, ids=ids, costs=job.meter.costs, origin=origin)
         fitted = replace(
-            fitted, attributes=attributes, training=training, id_column=given.id_column, schema=found.schema
+            fitted,
+            attributes=attributes,
+            training=training,
+            id_column=given.id_column if given.ids_declared else None,
+            schema=found.schema,
         )
         self._adopt(rounds.after(getattr(self, "_fitted", None), fitted), lazy=not found.data.rows.in_memory)
         self._warn()
@@ -183,7 +200,7 @@ class Model(BaseEstimator):
             self.__dict__.update(training.attributes)
             self.__dict__.update({name: self._result(column) for name, column in training.columns.items()})
             if training.graph is not None:
-                self.graph_ = replace(training.graph, lazy=lazy, ids=training.ids)
+                self.graph_ = replace(training.graph, lazy=lazy, ids=training.ids, origin=training.origin)
 
     def _result(self, *columns: Column, convert: Callable[..., Array] = np.array) -> Any:
         """Values for the training rows: lazy if the input was."""
@@ -193,11 +210,8 @@ class Model(BaseEstimator):
     def _opened_new(self, X: Any) -> Data:
         """New rows, named by the fit's id column if they have it and no other was given."""
         check_is_fitted(self)
-        given, training = open_data(X), self._fitted.training
-        name = self._fitted.id_column or (training.ids.name if training and training.ids else None)
-        if name is not None and given.id_column is None and isinstance(given.source, Tabular):
-            return replace(given, id_column=find(name, given.source.named_columns()))
-        return given
+        ids = self._fitted.training.ids if self._fitted.training else None
+        return open_data(X, usual_id=self._fitted.id_column or (ids.name if ids and ids.declared else None))
 
     @property
     def _schema(self) -> Schema | None:

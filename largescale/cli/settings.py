@@ -21,7 +21,7 @@ HELP = {
     "fit_intercept": "Fit an unpenalised intercept.",
     "fusion_weight": "The share of the per-class residuals in the fused ones, or auto.",
     "gamma": "The width of the rbf kernel, or of the KL weights.",
-    "graph": "A saved graph or run whose neighbours to reuse; for ssgrelsr also knn, sparse or a scipy .npz.",
+    "graph": "A saved graph or run, an edge list, a .npz or obsp/NAME; for ssgrelsr also knn or sparse.",
     "graph_weight": "The weight of the graph term, or auto.",
     "kernel": "linear; rbf for a non-linear boundary; graph (ssgrelsr, ssglrelsr) for the graph's features.",
     "max_anchors": "The most unlabelled rows that are handled in memory.",
@@ -62,14 +62,12 @@ def setting_options() -> list[click.Option]:
 
 def _value(name: str, text: Any) -> Any:
     """A number, a list of numbers, JSON, none, a file of numbers, or else the text itself."""
-    if not isinstance(text, str):
+    if not isinstance(text, str) or name == "graph":
         return text
     if text.lower().endswith((".npy", ".npz")):
         from largescale.io.formats.numbers import read_numbers
 
         return read_numbers(text)
-    if name == "graph":
-        return text
     for parse in (int, float, json.loads, lambda text: [float(part) for part in text.split(",")]):
         try:
             return parse(text)

@@ -155,3 +155,9 @@ def test_degenerate_rows_give_finite_answers(name, X):
     model = getattr(ls, name)().fit(X, {0: "a", 1: "b"})
     np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)
     assert list(model.transduction_[:2]) == ["a", "b"]
+
+
+def test_a_job_too_large_for_its_classes_says_how_many_there_are():
+    X, prices = np.random.default_rng(0).random((60_000, 2)), np.arange(60_000) % 39_000
+    with pytest.raises(ls.InputError, match="39,000 classes"):
+        ls.SemiSupervisedClassifier(memory_limit="1GB").plan(X, prices)

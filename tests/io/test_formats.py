@@ -21,8 +21,9 @@ from sklearn.datasets import dump_svmlight_file
 
 from largescale.blocks import dense, slices
 from largescale.errors import InputError
+from largescale.io.data import open_data, training_labels
 from largescale.io.formats import matrix, open_rows, parquet, svmlight, text_table
-from largescale.io.label_files import labels_from_column, read_labels
+from largescale.io.label_files import read_labels
 from largescale.io.rows import Rows
 
 RNG = np.random.default_rng(0)
@@ -187,7 +188,7 @@ def test_every_format_is_read_from_a_url(files, name):
 @pytest.mark.parametrize("name", [name for name in WRITERS if name.startswith("y.")])
 def test_labels_beside_the_rows_are_the_same_integers(files, name):
     key = "label" if name == "y.svm" else "y"
-    from_column = labels_from_column(open_rows(files[name], exclude=[key]), key, len(X))
+    from_column = training_labels(open_data(files[name], label_column=key), None, len(X))
     for labels in (from_column, read_labels([files[name]], len(X))):
         assert labels.classes.dtype.kind == "i"
         np.testing.assert_array_equal(labels.rows, np.flatnonzero(Y >= 0))

@@ -52,14 +52,14 @@ FORMATS = {
 
 
 def features(source, **options):
-    given = ls.open_data(open_rows(source, **options))
+    given = ls.open_data(source, **options)
     with running(None, None, 1, False, given) as job:
         rows = intake.readable(job, given.source).rows
         return rows.read(0, rows.shape[0])
 
 
 def left_out(source, y=Y, **options):
-    return ls.LSR().plan(open_rows(source, **options), y).understood.left_out
+    return ls.LSR().plan(ls.open_data(source, **options), y).understood.left_out
 
 
 def dummies(frame):
@@ -225,7 +225,7 @@ def test_measurements_that_resemble_those_stay_in():
 
 def test_columns_can_be_chosen_and_dropped():
     frame = business().assign(n=np.arange(N), code=TRUTH, day=STRAYS["seen"][0])
-    plan = ls.LSR().plan(open_rows(frame, columns=["n,AGE", "code"]), Y)
+    plan = ls.LSR().plan(ls.open_data(frame, columns=["n,AGE", "code"]), Y)
     assert plan.understood.columns == ["age", "n", "code"]
     assert features(business(), drop_columns=["plan", "income"]).shape == (N, 2)
     for options, cause in (

@@ -34,7 +34,7 @@ WEIGHT = RNG.random(120)
 
 
 def features(source, **options):
-    given = ls.open_data(open_rows(source, **options))
+    given = ls.open_data(source, **options)
     with running(None, None, 1, False, given) as job:
         rows = intake.readable(job, given.source).rows
         return dense(rows.read(0, rows.shape[0]))
@@ -112,7 +112,7 @@ def test_other_frames_have_vectors_and_ids(library):
     module, ids = pytest.importorskip(library), [f"r{i}" for i in range(120)]
     frame = pytest.importorskip("pandas").DataFrame({"name": ids, "v": list(X), "weight": WEIGHT})
     source = module.from_pandas(frame, **({} if library == "polars" else {"npartitions": 3}))
-    np.testing.assert_array_equal(features(source, exclude=["name"]), X)
+    np.testing.assert_array_equal(features(source, id_column="name"), X)
     assert np.concatenate(list(open_rows(source).column("name"))).tolist() == ids
 
 
@@ -159,7 +159,7 @@ def test_only_the_live_files_of_a_delta_table_are_read(tmp_path):
     deltalake = pytest.importorskip("deltalake")
     deltalake.write_deltalake(tmp_path, table(slice(50), label=["old"] * 50), partition_by=["label"])
     deltalake.write_deltalake(tmp_path, table(label=["a b"] * 120), partition_by=["label"], mode="overwrite")
-    np.testing.assert_array_equal(features(tmp_path, exclude=["label"]), X)
+    np.testing.assert_array_equal(features(tmp_path, label_column="label"), X)
     assert set(next(open_rows(tmp_path).column("label"))) == {"a b"}
     for part in ("*/*.parquet", "label=old"):
         with pytest.raises(ls.InputError, match="Delta table"):
@@ -277,6 +277,9 @@ def test_parquet_is_fetched_once(tmp_path, monkeypatch):
             if not path.endswith(".parquet"):
                 raise FileNotFoundError(path)
             return {"name": path, "type": "file", "size": len(content), "mtime": 1}
+
+        def _open(self, path, *_, **options):
+            return super()._open(path, **options | {"block_size": 200_000})
 
         def cat_file(self, path, start=None, end=None, **_):
             self.fetched.append(len(content[start:end]))

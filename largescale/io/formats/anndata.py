@@ -56,7 +56,7 @@ def _names(batches: Iterator[Array]) -> list[str]:
 def _var_names(tree: Tree, path: str) -> list[str] | None:
     """They are read when asked for, so that they do not travel with every task."""
     frame = "raw/var" if path.startswith("raw/") else "var"
-    if path.startswith("obsm/") or (var := tree.node(frame)) is None:
+    if path.startswith(("obsm/", "obsp/")) or (var := tree.node(frame)) is None:
         return None
     return _names(_annotation(tree, frame, var.attrs["_index"]))
 
@@ -149,7 +149,7 @@ def open_tree(tree: Tree, key: str | None) -> Source:
     if not is_anndata(tree):
         return DenseRows(tree, tree.choose(key))
     paths = [path for path in ("X", "raw/X") if tree.node(path) is not None]
-    paths += [f"{group}/{name}" for group in ("layers", "obsm") for name in _members(tree, group)]
+    paths += [f"{group}/{name}" for group in _groups(key) for name in _members(tree, group)]
     path = choose(tree.name, paths, paths, key)
     if tree.is_array(path):
         return DenseLayer(tree, path)
@@ -169,6 +169,11 @@ def _ten_x_groups(tree: Tree) -> list[str]:
     ]
 
 
+def _groups(key: str | None) -> list[str]:
+    """obsp holds graphs, so it is looked in only when asked for."""
+    return ["layers", "obsm", *["obsp"] * str(key).startswith("obsp/")]
+
+
 def _members(tree: Tree, path: str) -> list[str]:
     return [] if (group := tree.node(path)) is None else sorted(group.keys())
 
@@ -180,7 +185,7 @@ def tree_columns(tree: Tree) -> Columns:
 def open_object(adata: Any, key: str | None) -> Source:
     from largescale.io.formats.frames import frame_columns, series_values  # Files need no Arrow.
 
-    groups = {"layers": adata.layers, "obsm": adata.obsm}
+    groups = {group: getattr(adata, group) for group in _groups(key)}
     paths = ["X"] * (adata.isbacked or adata.X is not None)
     # Newer versions of anndata also list X, as the layer None.
     paths += [f"{group}/{name}" for group, members in groups.items() for name in members if name is not None]
@@ -189,5 +194,5 @@ def open_object(adata: Any, key: str | None) -> Source:
         raise InputError("This AnnData's X is on disk. Pass the path of its file, which is read in blocks.")
     index = {name: partial(series_values, adata.obs.index) for name in (*INDEX_NAMES, "_index")}
     matrix = checked(groups[group][name] if name else adata.X)
-    names = None if group == "obsm" else list(map(str, adata.var_names))
+    names = None if group in ("obsm", "obsp") else list(map(str, adata.var_names))
     return TableRows("The AnnData", matrix, names, index | dict(frame_columns(adata.obs)))
