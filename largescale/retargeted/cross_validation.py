@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-from scipy.special import expit, softmax
+from scipy.special import expit, logsumexp, softmax
 
 from largescale.blocks import Array, Block, dense, one_hot, sample_rows
 from largescale.retargeted.w_step import ridged_cholesky
@@ -40,6 +40,13 @@ class Penalties(NamedTuple):
     graph_weight: float
 
 
+class Spectrum(NamedTuple):
+    """Eigenvalues and eigenvectors, without the null space."""
+
+    squares: Array
+    vectors: Array
+
+
 def validation_sample(codes: Array) -> Array:
     """Ascending positions of the labels to validate on: the largest classes, each in proportion."""
     largest = np.argsort(-np.bincount(codes), kind="stable")[:MOST_CLASSES]
@@ -57,32 +64,41 @@ class CrossValidation:
     codes: Array
     fit_intercept: bool
 
-    def alpha(self) -> float:
-        """For a model without a graph."""
-        return self._alpha(self._mistakes(self._alphas))
+    def alpha(self, term: Array | None = None) -> float:
+        """The α of the penalty α·(I + term)."""
+        return _posterior_mean(*self._weigh(term))
 
     def penalties(self, term: Array, alpha: float | None, weight: float | None, kernel: str) -> Penalties:
         """Choose whichever of α and g is None. `term` is G, or its diagonal if G is too large to form."""
-        trace = float(term.sum() if term.ndim == 1 else term.trace())
-        if trace <= 0 or weight == 0:
+        trace, formed = float(term.sum() if term.ndim == 1 else term.trace()), term.ndim == 2
+        if weight is not None and weight * trace > 0 and formed:
+            alphas = self._variance(self.spectrum(None)) * ALPHAS
+            log_weights = [self._weigh(weight / each * term, each)[1][0] for each in alphas]
+            return Penalties(_posterior_mean(alphas, np.array(log_weights)), weight)
+        if weight is not None or trace <= 0:
             return Penalties(self.alpha() if alpha is None else alpha, weight or 0.0)
-        if term.ndim == 1:
-            alpha = self.alpha() if alpha is None else alpha
-            ratio = USUAL_RATIOS[kernel]
-        elif weight is not None:
-            mistakes = [self._mistakes(each[None], weight / each * term)[0] for each in self._alphas]
-            return Penalties(self._alpha(np.array(mistakes)), weight)
-        else:
-            alphas = self._alphas if alpha is None else np.array([max(alpha, self._alphas[0])])
-            table = np.array([self._mistakes(alphas, each / trace * term) for each in RATIOS])
-            log_prior = _log_prior(RATIOS, USUAL_RATIOS[kernel])[:, None] + self._alpha_prior(alphas)
-            ratio = _geometric_mean(RATIOS, softmax(log_prior - MISTAKE_COST * table).sum(axis=1))
-            alpha = self._alpha(self._mistakes(alphas, ratio / trace * term)) if alpha is None else alpha
-        return Penalties(alpha, ratio * max(alpha, self._alphas[0]) / trace if weight is None else weight)
+        # Without a ridge, the graph is weighed against the least one.
+        given = self._variance(self.spectrum(None)) * ALPHAS[0] if alpha == 0 else alpha
+        ratio = USUAL_RATIOS[kernel]
+        if formed:
+            evidence = [logsumexp(self._weigh(each / trace * term, given)[1]) for each in RATIOS]
+            ratio = _posterior_mean(RATIOS, _log_prior(RATIOS, ratio) + evidence)
+        ridge = given or self.alpha(ratio / trace * term if formed else None)
+        return Penalties(ridge if alpha is None else alpha, ratio * ridge / trace)
 
-    def held_out_scores(self, alphas: Array, term: Array | None = None) -> Array:
-        """(alphas, rows, classes): LSR's scores under α·(I + term), each row's from the other folds."""
-        squares, vectors = self._spectrum(term)
+    def _weigh(self, term: Array | None, alpha: float | None = None) -> tuple[Array, Array]:
+        """The candidates for α in α·(I + term), or the one given, and the logarithms of their weights."""
+        spectrum = self.spectrum(term)
+        # A heavy graph term shrinks the scores too, which leaves less for α to do.
+        variance = self._variance(spectrum)
+        alphas = variance * ALPHAS if alpha is None else np.array([alpha])
+        return alphas, _log_prior(alphas, variance * USUAL_ALPHA) - MISTAKE_COST * self._mistakes(
+            spectrum, alphas
+        )
+
+    def held_out_scores(self, spectrum: Spectrum, alphas: Array) -> Array:
+        """(alphas, rows, classes): LSR's scores, each row's from the labels of the other folds."""
+        squares, vectors = spectrum
         targets = one_hot(self._classes, self._classes.max() + 1)
         # H = vectors·diag(shrinkage)·vectorsᵀ. An intercept is one more vector, which is not shrunk.
         shrinkage = squares / (squares + alphas[:, None])
@@ -102,32 +118,36 @@ class CrossValidation:
         by_class = np.argsort(self._classes, kind="stable")
         return [by_class[first::count] for first in range(count)]
 
-    def _mistakes(self, alphas: Array, term: Array | None = None) -> Array:
+    def _mistakes(self, spectrum: Spectrum, alphas: Array) -> Array:
         """For each α, a soft count of the held-out rows that are labelled wrongly, at any scale of scores."""
         # Nothing can be learned about a class's only label by leaving it out.
         tested = np.flatnonzero(np.bincount(self._classes)[self._classes] > 1)
         if not len(tested) or not self._classes.any():
             return np.zeros(len(alphas))
-        scores = self.held_out_scores(alphas, term)[:, tested]
+        scores = self.held_out_scores(spectrum, alphas)[:, tested]
         own = slice(None), np.arange(len(tested)), self._classes[tested]
         right, scores[own] = scores[own], -np.inf
         margins = right - scores.max(axis=2)
         typical = np.maximum(np.median(np.abs(margins), axis=1, keepdims=True), 1e-12)
         return expit(-MARGIN_SHARPNESS * margins / typical).sum(axis=1)
 
-    def _spectrum(self, term: Array | None) -> tuple[Array, Array]:
-        """The eigenvalues and eigenvectors of X·(I + term)⁻¹·Xᵀ, without its null space."""
+    def spectrum(self, term: Array | None) -> Spectrum:
+        """That of X·(I + term)⁻¹·Xᵀ."""
         n, d = self.rows.shape
         if term is None and d >= n:
-            squares, vectors = np.linalg.eigh(self._gram)
+            squares, vectors = np.linalg.eigh(self._gram())
         else:
             rows = dense(self.rows) - self._centre
             if term is not None:
                 rows = scipy.linalg.solve_triangular(ridged_cholesky(term, 1.0), rows.T, lower=True).T
             squares, vectors = np.linalg.eigh(rows @ rows.T if d >= n else rows.T @ rows)
             vectors = vectors if d >= n else rows @ (vectors / np.sqrt(np.maximum(squares, 1e-300)))
-        kept = squares > 1e-11 * max(squares[-1], 1e-3 * self._variance)
-        return squares[kept], vectors[:, kept]
+        # Centring leaves rounding errors in proportion to the centre.
+        kept = squares > max(1e-11 * squares[-1], 1e-14 * self._centre @ self._centre)
+        return Spectrum(squares[kept], vectors[:, kept])
+
+    def _variance(self, spectrum: Spectrum) -> float:
+        return float(spectrum.squares.sum()) / len(self.codes) or 1.0
 
     @cached_property
     def _classes(self) -> Array:
@@ -138,7 +158,6 @@ class CrossValidation:
         mean = np.asarray(self.rows.astype(np.float64).mean(axis=0))
         return mean if self.fit_intercept else self.shift.astype(np.float64)
 
-    @cached_property
     def _gram(self) -> Array:
         """XXᵀ. Sparse rows stay sparse."""
         if isinstance(self.rows, np.ndarray):
@@ -147,30 +166,10 @@ class CrossValidation:
         along = rows @ self._centre
         return dense(rows @ rows.T) - along - along[:, None] + self._centre @ self._centre
 
-    @cached_property
-    def _variance(self) -> float:
-        """The rows' mean square distance from their mean, or 1 if they are all the same."""
-        variance = float(self._gram.diagonal().mean() - self._gram.mean())
-        return (
-            variance if variance > 1e-12 * (self._gram.max() + self._centre @ self._centre * 1e-12) else 1.0
-        )
-
-    @cached_property
-    def _alphas(self) -> Array:
-        return self._variance * ALPHAS
-
-    def _alpha_prior(self, alphas: Array) -> Array:
-        return _log_prior(alphas, self._variance * USUAL_ALPHA)
-
-    def _alpha(self, mistakes: Array) -> float:
-        return _geometric_mean(
-            self._alphas, softmax(self._alpha_prior(self._alphas) - MISTAKE_COST * mistakes)
-        )
-
 
 def _log_prior(candidates: Array, usual: float) -> Array:
     return -((np.log10(candidates / usual) / PRIOR_DECADES) ** 2) / 2
 
 
-def _geometric_mean(candidates: Array, weights: Array) -> float:
-    return float(np.exp(weights @ np.log(candidates)))
+def _posterior_mean(candidates: Array, log_weights: Array) -> float:
+    return float(np.exp(softmax(log_weights) @ np.log(candidates)))

@@ -133,6 +133,9 @@ class WStep:
         inverse = 1 / np.append(np.maximum(penalty.diagonal, 1e-300), n)[:, None]
         scores, objective, change = self._scores(unknowns), list[float](), 1.0
         targets = self.rule(scores, self.codes)
+        # With margins, adding a constant to every class's score is free, and rounding would let it drift.
+        level = np.ones((1, self.n_classes))
+        only_differences_count = np.allclose(self.rule(0 * level, self.codes[:1]).curvature(level), 0)
 
         def curvature(direction: Array) -> Array:
             out = self._adjoint(targets.curvature(self._scores(direction)))
@@ -153,6 +156,7 @@ class WStep:
                 coupled=True,
             )
             direction = newton.x
+            direction[-1] -= only_differences_count * direction[-1].mean()
             moved, pulled = self._scores(direction), penalty.product(direction[:-1])
             step = self._line_minimum(
                 scores, moved, np.vdot(direction[:-1], pull), np.vdot(direction[:-1], pulled)
