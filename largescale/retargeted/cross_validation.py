@@ -24,9 +24,10 @@ from largescale.retargeted.w_step import ridged_cholesky
 #: The candidates for α, over the labelled rows' variance; the usual one; and the prior's width, in decades.
 ALPHAS, USUAL_ALPHA, PRIOR_DECADES = np.logspace(-5, 1, 13), 0.1, 1.5
 #: The candidates for the ratio tr(gG) / α, from no effect to where the graph alone regularises.
-RATIOS = np.logspace(1, 6, 6)
-#: A rule that is linear in the rows cannot follow the graph, so it gains little from it. Kernel features can.
-USUAL_RATIOS = {"linear": 30.0, "rbf": 1e4, "graph": 30.0}
+RATIOS = np.logspace(0, 6, 7)
+#: The prior's centre. A rule that is linear in the rows cannot follow the graph, one in rbf features can, and
+#: the graph's own features do so already.
+USUAL_RATIOS = {"linear": 30.0, "rbf": 1e4, "graph": 0.1}
 #: Each held-out mistake divides a candidate's weight by e to this power.
 MISTAKE_COST = 3.0
 #: A mistake is counted softly, as a logistic function of this many times the margin over the median margin.

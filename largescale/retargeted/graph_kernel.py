@@ -29,7 +29,7 @@ from largescale.store.stores import Column, MemoryStore
 #: For each of `n_components`: the groups, and the features. An eigenvector needs several groups to be smooth.
 GROUPS_PER_COMPONENT, FEATURES_PER_COMPONENT = 2, 0.25
 #: ε. Eigenvectors smoother than this count alike, so that the few smoothest do not drown the rest.
-FLATNESS = 0.01
+FLATNESS = 0.003
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ class GraphRegression:
             labelled_rows(stage, data, labels), self.features, labels
         )
         self.tiles = cut_into_tiles(stage, data, edges)
-        rows = self.tiles.gather(stage, "Gathering each tile's rows", data)
+        rows = self.tiles.gather(stage, "Gathering neighbouring rows", data)
         #: Whether ZᵀLZ can be formed, and whether the W step is given it so.
         self.formable = self.features.width <= ASSEMBLED_WIDTH
         self.assembled = self.formable and not matrix_free
@@ -133,7 +133,7 @@ class GraphRegression:
 
     def _fit_fixed(self, function: Any, *arguments: Any) -> tuple[GraphFit, int]:
         def solve(part: Stage) -> tuple[GraphFit, int]:
-            title = "Building the Laplacian"
+            title = "Weighing the links between rows"
             term = formed = self._term(part, title, self.assembled, function, *arguments)
             if (penalties := self._given_penalties()) is None:
                 # The solver must not change the model, so the choice always sees ZᵀLZ if it can be formed.

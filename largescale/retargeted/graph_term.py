@@ -44,7 +44,7 @@ class GraphTerm:
 
     @classmethod
     def of(cls, stage: Stage, terms: Results, memory: float) -> "GraphTerm":
-        return cls(terms, *stage.call("Summing the graph term", _summed, terms, memory=memory).get())
+        return cls(terms, *stage.call("Measuring how neighbours differ", _summed, terms, memory=memory).get())
 
     def weighted(self, stage: Stage, weight: float, memory: float) -> Array | Penalty:
         if self.summed.ndim == 2:
@@ -53,7 +53,7 @@ class GraphTerm:
 
         def product(weights: Array) -> Array:
             parts = passes.map(
-                "Solving for W",
+                "Solving for the model's weights",
                 _product,
                 len(self.terms.numbers),
                 self.terms,

@@ -103,7 +103,7 @@ class LinearSettings:
         shunned = np.empty(0, int) if shunned is None else shunned
         ranks = sample_rows(data.shape[0] - len(shunned), self.landmarks, self.seed)
         chosen = ranks + np.searchsorted(shunned - np.arange(len(shunned)), ranks, side="right")
-        taken = data.take(stage, "Choosing landmarks", chosen)
+        taken = data.take(stage, "Choosing reference rows", chosen)
         return replace(features, nystrom=Nystrom.fit(features(joined(taken)), self.gamma))
 
     def problem(self, rows: Block, features: FeatureMap, labels: Labels) -> tuple[WStep, CrossValidation]:

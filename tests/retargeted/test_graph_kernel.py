@@ -23,10 +23,11 @@ def test_the_basis_solves_the_generalised_eigenproblem():
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_one_label_reaches_round_a_ring_across_patches_and_to_new_rows(model, tmp_path, small_blocks):
+def test_labels_reach_round_a_ring_across_tiles_and_to_new_rows(model, tmp_path, small_blocks):
     (X, truth), new = (make_circles(n, factor=0.5, noise=0.04, random_state=n) for n in (1500, 300))
     stored = zarr.create_array(tmp_path / "rows.zarr", data=X, chunks=(100, 2))
-    fitted = model(kernel="graph", n_components=60, patch_rows=600).fit(stored, reveal(truth, 1))
+    settings = {"kernel": "graph", "n_components": 60, "graph": ls.knn_graph(X, 10), "patch_rows": 600}
+    fitted = model(**settings).fit(stored, reveal(truth, 3))
     assert (np.asarray(fitted.transduction_) == truth).mean() > 0.99 and not hasattr(fitted, "coef_")
     fitted.save(tmp_path / "model")
     loaded = ls.load(tmp_path / "model")

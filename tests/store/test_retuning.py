@@ -53,10 +53,8 @@ def test_retuning_changes_new_fits_and_no_saved_model(tmp_path, monkeypatch):
 
 def test_released_models_are_upgraded_with_the_values_of_their_release(tmp_path, monkeypatch):
     shutil.unpack_archive(Path(__file__).parents[1] / "released" / "format-1.zip", tmp_path)
-    paths = [
-        path for path in tmp_path.glob("*.npz") if path.stem.lower().split("-")[0].endswith(("lr", "lsr"))
-    ]
-    assert len(paths) > 5
+    names = ["flr", "wflr", "knn", "nystrom", "learned"]
+    paths = [tmp_path / f"{name}-model.npz" for name in names]
     released = dataclasses.asdict(Tuning())
     retune_everything(monkeypatch)
     assert dataclasses.asdict(Tuning()) != released

@@ -13,7 +13,7 @@ from largescale.linalg.threads import map_rows, parallel_map
 
 
 @dataclass(frozen=True)
-class Explanation:
+class QueryFits:
     """How each query was fitted, one row for each."""
 
     #: w, which sums to 1 over the features.
@@ -87,10 +87,10 @@ class ResidualClassifier:
     def probabilities(self, rows: Block) -> Array:
         return softmax(self.sharpness * fuse(self.evidence(rows), self.fusion), axis=1)
 
-    def explain(self, rows: Block) -> Explanation:
+    def explain(self, rows: Block) -> QueryFits:
         """The global fit, or the nearest class's own where the rule uses nothing else."""
 
-        def batch(part: slice) -> Explanation:
+        def batch(part: slice) -> QueryFits:
             whole, nearest, lengths = self.fits(rows[part])
             fit = nearest if self.fusion == 1 else whole
             assert fit is not None
@@ -99,7 +99,7 @@ class ResidualClassifier:
                 descent.weights / atoms.shape[1],
                 fit.coefficients @ atoms * lengths[:, None],
             )
-            return Explanation(
+            return QueryFits(
                 weights,
                 reconstruction,
                 fit.coefficients,
@@ -110,9 +110,7 @@ class ResidualClassifier:
             )
 
         batches = parallel_map(batch, slices(rows.shape[0], self.batch_size))
-        return Explanation(
-            *(np.concatenate([getattr(b, f.name) for b in batches]) for f in fields(Explanation))
-        )
+        return QueryFits(*(np.concatenate([getattr(b, f.name) for b in batches]) for f in fields(QueryFits)))
 
 
 def batch_size(n_atoms: int, n_features: int) -> int:

@@ -22,13 +22,13 @@ from largescale.engine.running import seed_of
 from largescale.engine.stage import Stage
 from largescale.engine.wild import without_wild_cells
 from largescale.io.labels import Labels
-from largescale.kl.classifiers.decision import Explanation, ResidualClassifier
+from largescale.kl.classifiers.decision import QueryFits, ResidualClassifier
 from largescale.kl.classifiers.passes import Recipe, fit_predictor
 from largescale.kl.classifiers.tuning import Tuning
 from largescale.kl.inputs import read_prior
 from largescale.store.lazy import LazyArray
 
-FIELDS = [field.name for field in fields(Explanation)]
+FIELDS = [field.name for field in fields(QueryFits)]
 
 
 def _packed_explanation(predictor: ResidualClassifier, rows: Block) -> Array:
@@ -81,7 +81,11 @@ class ResidualModel(Classifier):
     def _recipe(self, data: Dataset, seed: int = 0) -> Recipe:
         fusion = number_or_none(getattr(self, "fusion_weight", self._fusion))
         return Recipe(
-            self._tuning(), fusion, read_prior(self.prior, data.shape[1], "feature"), self.max_atoms, seed
+            self._tuning(),
+            fusion,
+            read_prior(self.prior, data.shape[1], "feature", data.rows.columns),
+            self.max_atoms,
+            seed,
         )
 
     def _threads(self) -> int:
@@ -117,7 +121,7 @@ class ResidualModel(Classifier):
         dictionary = fitted.predictor.dictionary
         self.atoms_, self.atom_labels_ = dictionary.atoms, self.classes_.repeat(np.diff(dictionary.bounds))
 
-    def explain(self, X: Any) -> Explanation:
+    def explain(self, X: Any) -> QueryFits:
         """Each row's feature weights, reconstruction and coefficients, and its own alpha and gamma."""
         check_is_fitted(self)
         (n, d), rounds = self.atoms_.shape, self._fitted.predictor.tuning.rounds
@@ -132,7 +136,7 @@ class ResidualModel(Classifier):
             part = LazyArray(column, convert=partial(_unpacked, place, int if name == "n_iter" else float))
             parts.append(part if lazy else np.asarray(part))
             start += widths.get(name, 1)
-        return Explanation(*parts)
+        return QueryFits(*parts)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

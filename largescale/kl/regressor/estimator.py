@@ -1,6 +1,6 @@
 """Linear regression that learns to ignore the rows whose targets are wrong."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from largescale.engine.stage import Stage
 from largescale.errors import InputError
 from largescale.io.data import Data
 from largescale.io.result_tables import with_ids
+from largescale.io.row_values import numbers_for
 from largescale.io.tables import check_destination, write_table
 from largescale.kl.inputs import read_prior, read_targets
 from largescale.kl.regressor.moments import fitted_values
@@ -84,7 +85,9 @@ class KLRegressor(RegressorMixin, Model):
         return super().fit(given, _WithPrior(y, prior))
 
     def _targets(self, given: Data, y: Any, n_rows: int) -> StoredTargets:
-        y, prior = (y.y, read_prior(y.prior, n_rows, "row")) if isinstance(y, _WithPrior) else (y, None)
+        y, prior = (
+            (y.y, read_prior(y.prior, n_rows, "row", given)) if isinstance(y, _WithPrior) else (y, None)
+        )
         values = read_targets(given, y, n_rows)
         prior = np.where(np.isnan(values), 0, 1.0 if prior is None else prior)
         if not prior.any():
@@ -133,8 +136,14 @@ class KLRegressor(RegressorMixin, Model):
 
         given = self._opened_new(X)
         predicted = np.asarray(self.predict(given))
-        known = ~np.isnan(truth := read_targets(given, y, len(predicted)))
-        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        known = ~np.isnan(
+            truth := read_targets(
+                given if y is None else replace(given, label_column=None), y, len(predicted)
+            )
+        )
+        weights = None
+        if sample_weight is not None:
+            weights = numbers_for(sample_weight, given.row_names(len(known)), "sample_weight")[known]
         return float(r2_score(truth[known], predicted[known], sample_weight=weights))
 
     def write_labels(self, out: Location, *, probabilities: bool = False) -> None:

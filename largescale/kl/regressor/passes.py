@@ -67,7 +67,14 @@ def fit_in_passes(
 
     def every(function: Callable[[Samples], Any]) -> Iterator[Any]:
         found = data.map(
-            stage, "Reweighting", _on_block, stored, function, per_row=per_row, extra=extra, holding=holding
+            stage,
+            "Down-weighting outliers",
+            _on_block,
+            stored,
+            function,
+            per_row=per_row,
+            extra=extra,
+            holding=holding,
         )
         yield from found
         found.discard()
