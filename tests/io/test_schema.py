@@ -195,6 +195,8 @@ STRAYS = {
     "customerID": (RNG.integers(9, size=N), "named like ids"),
     "sku": ([f"K{i}" for i in RNG.permutation(N)], "ids or free text"),
     "remark": ([f"call, again {i}" if i % 2 else None for i in range(N)], "ids or free text"),
+    "host": ([f"10.0.{i % 250}.{i // 9}" for i in range(N)], "ids or free text"),
+    "place": ([f"({i / 7:.2f}, {i / 9:.2f})" for i in range(N)], "ids or free text"),
     "seen": (pd.Timestamp(2024, 1, 1) + pd.to_timedelta(RNG.integers(5, size=N), "D"), "dates or times"),
     "due": ([f"{1 + i % 9}/3/2024" for i in range(N)], "dates or times"),
     "created_at": (1.7e9 + RNG.integers(10**8, size=N), "dates or times"),
@@ -213,6 +215,13 @@ def test_what_is_no_feature_stays_out_and_is_named(kind, tmp_path, fitted):
         model = ls.LSR().fit(source, Y)
     assert model.understood_.left_out == {name: why for name, (_, why) in STRAYS.items()}
     np.testing.assert_allclose(model.predict_proba(business(1)), fitted.predict_proba(business(1)), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["pandas", "csv", "parquet"])
+def test_amounts_kept_as_text_are_numbers(kind, tmp_path):
+    frame = pd.DataFrame({"fare": (fares := RNG.integers(10**6, size=N) / 4), "x": TRUTH / 2})
+    source = FORMATS[kind](frame.assign(fare=[f"${fare:,.2f}" for fare in fares]), tmp_path)
+    np.testing.assert_array_equal(features(source), frame)
 
 
 def test_measurements_that_resemble_those_stay_in():

@@ -21,7 +21,7 @@ NO_NUMBER = ("", *MISSING_WORDS, "none", "-", ".")
 CURRENCIES = "$€£"
 OTHER_MARK = {",": ".", ".": ","}
 #: Numbers with units or separators. If they cannot be read they are refused, not taken for categories.
-DRESSED_NUMBER = re.compile(r"[-+−(\s$€£]*\d[\d.,'’\s]*[%)$€£\s-]*")
+DRESSED_NUMBER = re.compile(r"[-+−(\s$€£]*\d+((,\d\d)*([.,'’\s]\d{3})+)?([.,]\d*)?[%)$€£\s-]*")
 #: Numbers in brackets, as JSON, numpy, Postgres and Spark print vectors, or a long run of bare ones.
 VECTOR = re.compile(
     r"""\w*\(?\[+ \s*[-+.\d]+ ([\s,]|e[-+]?\d) [-+.,\s\d\[\]naife]* \] .*
@@ -54,7 +54,7 @@ def kind_of_text(cells: Sequence[str], untyped: bool) -> Kind | None:
     for kind, pattern in ((Kind.VECTOR, VECTOR), (Kind.TIME, TIME)):
         if 2 * sum(pattern.fullmatch(text) is not None for text in filled) > len(filled):
             return kind
-    words = [t for t in filled if not (is_value(t) or (untyped and DRESSED_NUMBER.fullmatch(t)))]
+    words = [t for t in filled if not (is_value(t) or DRESSED_NUMBER.fullmatch(t))]
     n_numbers = len(set(filled) - set(words))
     # A stray word among numbers is an error to be shown, not a reason to call them all categories.
     if (n_numbers > FEW_CODES and len(set(words)) <= 2) or (untyped and len(words) < min(2, n_numbers)):
