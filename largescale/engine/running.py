@@ -12,9 +12,6 @@ from largescale.engine.progress import watched_by
 from largescale.io.data import Data
 from largescale.io.tables import check_apart
 from largescale.store import runs
-from largescale.store.pickling import portable
-
-__all__ = ["portable", "running", "seed_of"]
 
 
 def seed_of(random_state: Any) -> int:
