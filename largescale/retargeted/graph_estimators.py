@@ -1,6 +1,5 @@
 """The retargeted models that learn from unlabelled rows through a graph: SSGReLSR and SSGLReLSR."""
 
-import os
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -9,7 +8,6 @@ from sklearn.utils._param_validation import StrOptions
 
 from largescale.base.fitted import Fitted
 from largescale.base.model import AUTO, NON_NEGATIVE, POSITIVE, POSITIVE_INT, number_or_none
-from largescale.engine import intake
 from largescale.engine.dataset import Dataset
 from largescale.engine.job import Job
 from largescale.engine.plan import Needs
@@ -18,13 +16,14 @@ from largescale.engine.stage import Stage
 from largescale.engine.wild import without_wild_cells
 from largescale.errors import InputError
 from largescale.graph.components import find_components
-from largescale.graph.edges import ListEdges, MatrixEdges, bands, checked_affinity
+from largescale.graph.edges import ListEdges
 from largescale.graph.embedded import embed, planned_features
 from largescale.graph.embedding import SEARCH_WIDTH
-from largescale.graph.knn_graph import Graph, given_lists
+from largescale.graph.given import GivenGraph
+from largescale.graph.knn_graph import Graph
+from largescale.graph.tiles import Edges
 from largescale.graph.weights import Heat
 from largescale.io.labels import Labels
-from largescale.io.rows import ArrayRows
 from largescale.neighbours.metrics import Metric
 from largescale.neighbours.search import NeighbourLists, Search, neighbour_lists
 from largescale.retargeted.estimators import LinearModel
@@ -73,9 +72,6 @@ class GraphModel(LinearModel):
         """The setting for the number of neighbours, and its default."""
         return self.n_candidates, CANDIDATES if self.kernel == "linear" else NEIGHBOURS
 
-    def _searches(self) -> bool:
-        return self.graph is None or (isinstance(self.graph, str) and self.graph in ("knn", "sparse"))
-
     def _search(self, data: Dataset, seed: int = 0) -> Search:
         setting, default = self._list_length()
         k = min(default, data.shape[0] - 1) if setting in ("auto", None) else setting
@@ -98,18 +94,22 @@ class GraphModel(LinearModel):
 
     def _sizes(self, data: Dataset) -> tuple[int, float, Needs]:
         """The rows in a patch, the edges of a row, and what finding them needs."""
-        if self._searches():
-            search = self._search(data)
+        search = self._search(data)
+        patch_rows = search.patch_size(data)
+        if self._graph is None:
             search.check(data)
-            return search.patch_size(data), search.n_neighbors, search.needs(data)
-        edges = self._edges(given_lists(self.graph, data.shape[0]))
-        return min(edges.patch_rows, self._search(data).patch_size(data)), edges.degree, Needs()
+            return patch_rows, search.n_neighbors, search.needs(data)
+        if isinstance(self._graph, GivenGraph):
+            return patch_rows, self._graph.degree, self._graph.needs(patch_rows)
+        edges = self._edges(self._graph)
+        return min(edges.patch_rows, patch_rows), edges.degree, Needs()
 
     def _needs(self, data: Dataset, targets: Labels) -> Needs:
         searched = planned_features(data, SEARCH_WIDTH) if self._searches_embedding() else data
         patch_rows, degree, searching = self._sizes(searched)
+        kernel = Needs()
         if self.kernel == "graph":
-            searching += graph_kernel_needs(data, patch_rows, degree, self.n_components)
+            kernel = graph_kernel_needs(data, patch_rows, degree, self.n_components)
             data = planned_graph_features(data, self.n_components)
             patch_rows = min(patch_rows, self._search(data).patch_size(data))
         if self._list_length()[0] is None and data.shape[0] > patch_rows:
@@ -121,27 +121,33 @@ class GraphModel(LinearModel):
         own = graph_needs(data, model, patch_rows, degree, len(targets.classes))
         # The search's scratch is gone before the tiles are made.
         own = replace(own, stored=max(own.stored - searching.stored, 0) + 8 * degree * data.shape[0])
-        return searching + own + model.needs(data, targets, graph=True)
+        return searching + kernel + own + model.needs(data, targets, graph=True)
 
-    def _graph_of(self, job: Job, data: Dataset, seed: int) -> tuple[Any, Graph]:
+    def _graph_of(self, job: Job, data: Dataset, seed: int) -> tuple[Edges, Graph]:
         """The edges to cut into tiles, and the graph to show for them."""
-        lists = (
-            neighbour_lists(job, data, self._search(data, seed))
-            if self._searches()
-            else job.adopt(given_lists(self.graph, data.shape[0]))
-        )
+        search = self._search(data, seed)
+        if isinstance(self._graph, GivenGraph):
+            return self._graph.edges(job, search.patch_size(data)), Graph(None, given=self._graph)
+        lists = neighbour_lists(job, data, search) if self._graph is None else job.adopt(self._graph)
         edges = self._edges(lists)
         return edges, Graph(lists, degree=edges.degree)
 
     def _fit(self, job: Job, data: Dataset, targets: Labels) -> Fitted:
         seed = seed_of(self.random_state)
         if self.kernel != "graph":
+            if self._graph is not None and data.known.spread == 0:
+                raise InputError(
+                    "The rows have no features that tell them apart. To label them from the graph alone, "
+                    "use kernel='graph' (--kernel graph)."
+                )
             data = without_wild_cells(job, data, targets) if self.rescale else data
             return self._fit_on(job, data, targets, seed, *self._graph_of(job, data, seed))
         embedded = embed(job, data, "cosine" if self.metric == "cosine" else "euclidean", seed)
         searched = embedded.dataset(embedded.embedding.search_width) if self._searches_embedding() else data
         edges, graph = self._graph_of(job, searched, seed)
-        nearest = replace(edges, degree=min(edges.degree, KERNEL_NEIGHBOURS)) if graph.lists else edges
+        nearest = edges
+        if isinstance(edges, ListEdges):
+            nearest = replace(edges, degree=min(edges.degree, KERNEL_NEIGHBOURS))
         kernel, features = graph_kernel(job, embedded, nearest, graph, self.n_components, seed)
         fitted = self._fit_on(job, features, targets, seed, edges, graph)
         memory = fitted.memory + kernel.nbytes
@@ -149,8 +155,9 @@ class GraphModel(LinearModel):
 
     def _fit_on(self, job: Job, data: Dataset, labels: Labels, seed: int, edges: Any, graph: Graph) -> Fitted:
         model, weight = self._regression(seed), number_or_none(self.graph_weight)
-        if isinstance(edges, ListEdges):
-            edges = replace(edges, most_rows=self._search(data).patch_size(data))
+        # These rows may be wider than those among which the edges were found.
+        bound = "most_rows" if isinstance(edges, ListEdges) else "patch_rows"
+        edges = replace(edges, **{bound: self._search(data).patch_size(data)})
 
         def build(stage: Stage) -> Fitted:
             regression = GraphRegression(
@@ -167,7 +174,7 @@ class GraphModel(LinearModel):
             assert fitted.training is not None
             return replace(fitted, training=replace(fitted.training, graph=weighted))
 
-        settings = self._saved_params() | {"graph": self.graph if self._searches() else None}
+        settings = self._saved_params()
         return job.stage(
             type(self).__name__.lower(), (data.known.fingerprint, labels, model, graph, settings), build
         )
@@ -179,7 +186,7 @@ class GraphModel(LinearModel):
 class SSGReLSR(GraphModel):
     """ReLSR plus graph_weight·Tr(WᵀZᵀLZW), for the Laplacian L of a fixed graph over all rows Z.
 
-    `graph` is "knn", "sparse", a `Graph`, the path of one, or a square matrix of non-negative weights.
+    `graph` is "knn", "sparse", a `Graph`, or your own: a matrix, an edge list or an AnnData `obsp` entry.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -229,26 +236,8 @@ class SSGReLSR(GraphModel):
     def _is_sparse(self) -> bool:
         return isinstance(self.graph, str) and self.graph == "sparse"
 
-    def _is_matrix(self) -> bool:
-        return not (self._searches() or isinstance(self.graph, str | os.PathLike | Graph))
-
     def _list_length(self) -> tuple[Any, int]:
         return super()._list_length() if self._is_sparse() else (self.n_neighbors, NEIGHBOURS)
-
-    def _sizes(self, data: Dataset) -> tuple[int, float, Needs]:
-        if not self._is_matrix():
-            return super()._sizes(data)
-        nnz = checked_affinity(self.graph, data.shape[0]).nnz
-        return self._search(data).patch_size(data), nnz / data.shape[0], Needs(driver=36 * nnz)
-
-    def _graph_of(self, job: Job, data: Dataset, seed: int) -> tuple[Any, Graph]:
-        if not self._is_matrix():
-            return super()._graph_of(job, data, seed)
-        matrix, patch_rows = checked_affinity(self.graph, data.shape[0]), self._search(data).patch_size(data)
-        home, n_patches = bands(matrix, patch_rows)
-        rows, homes = (intake.placed(job, Dataset(ArrayRows(values))).rows for values in (matrix, home))
-        edges = MatrixEdges(rows, homes, n_patches, patch_rows)
-        return edges, Graph(None, matrix=matrix)
 
     def _heat(self, data: Dataset, lists: NeighbourLists) -> Heat:
         power = 2 if self.weights == "heat" else 1
@@ -319,6 +308,14 @@ class SSGLReLSR(GraphModel):
         self._keep(locals())
 
     reconstruction_weight: Any
+
+    def _needs(self, data: Dataset, targets: Labels) -> Needs:
+        if isinstance(self._graph, GivenGraph):
+            raise InputError(
+                "SSGLReLSR learns its own weights, so its graph must be a Graph from knn_graph, or the "
+                "path of a saved graph or of a run with one. SSGReLSR takes a matrix or an edge list."
+            )
+        return super()._needs(data, targets)
 
     def _solve(self, regression: GraphRegression, graph: Graph) -> tuple[GraphFit, Graph]:
         result = regression.fit_learned(self.n_candidates is None, number_or_none(self.reconstruction_weight))

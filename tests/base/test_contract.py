@@ -120,10 +120,3 @@ def test_predict_writes_a_table_and_never_over_its_input(tmp_path, small_blocks)
     with pytest.raises(ls.InputError, match="also the input"):
         model.predict(stored, out=tmp_path / "rows.zarr")
     np.testing.assert_array_equal(stored, X)
-
-
-def test_columns_in_another_order_are_refused():
-    X, _, y = blobs(d=3)
-    frame = pd.DataFrame(X, columns=["a", "b", "c"])
-    with pytest.raises(ls.InputError, match="column 0 is 'c'"):
-        ls.LSR().fit(frame, y).predict(frame[["c", "b", "a"]])

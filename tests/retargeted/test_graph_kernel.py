@@ -40,6 +40,12 @@ def test_the_features_come_from_the_graph_that_is_given():
     X, truth, y = blobs(300, spread=0)
     graph = sparse.random_array((300, 300), density=0.1, rng=0).toarray() * (truth[:, None] == truth)
     assert (ls.SSGReLSR(kernel="graph", graph=graph).fit(X, y).transduction_ == truth).all()
+    edges = np.argwhere(graph)
+    assert (ls.SSGReLSR(kernel="graph", graph=edges).fit(None, y).transduction_ == truth).all()
+    with pytest.raises(ls.InputError, match="kernel='graph'"):
+        ls.SSGReLSR(graph=edges).fit(None, y)
+    with pytest.raises(ls.InputError, match="learns its own weights"):
+        ls.SSGLReLSR(kernel="graph", graph=edges).fit(X, y)
 
 
 @pytest.mark.parametrize("model", MODELS)
