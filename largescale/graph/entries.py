@@ -144,7 +144,7 @@ def _ids_for(edges: EdgeList, data: RowNames) -> Ids | None:
         return None
     if not row_ids.are_whole(ends):
         return data.ids
-    if not any(row_ids.id_text(value).lstrip("-").isdigit() for value in row_ids.sample_of(data.ids)):
+    if not row_ids.have_digits(row_ids.sample_of(data.ids)):
         return None
     if data.declared or data.name != OWN_INDEX:
         return data.ids

@@ -59,6 +59,16 @@ def _at_rows(ids: Ids, rows: Array, convert: Callable[[Array], Array]) -> Array:
     return _at(ids, ascending, convert)[places]
 
 
+def _distinct(keys: Array) -> float:
+    """The share of some keys that is left without their repeats."""
+    return len(np.unique(id_codes(keys))) / max(len(keys), 1)
+
+
+def _found(keys: Array, ids: Ids) -> Array:
+    convert = row_ids.unpadded_codes if row_ids.are_whole(keys) else id_codes
+    return locate(id_codes(keys), map(convert, ids())) != ABSENT
+
+
 class Matcher:
     def __init__(self, table: KeyedTable, data: RowNames) -> None:
         self.table, self.data = table, data
@@ -124,20 +134,37 @@ class Matcher:
         if self._id_name is not None and data.ids is not None:
             return self._id_name, data.ids
         for column in self._candidates() if data.ids or data.columns or data.index else ():
-            if column == FRAME_INDEX and data.index and self._same_order(column, data.index):
-                continue
-            twin = find(column, data.columns) if column != FRAME_INDEX else None
-            own = data.index if column == FRAME_INDEX else data.columns[twin] if twin is not None else None
-            if own is not None and column == FRAME_INDEX and data.name == OWN_INDEX:
-                own = None
-            by_ids = data.ids is not None and self._refers_to(column, data.ids, data.declared, True)
-            if by_ids and own is not None and column == FRAME_INDEX:
-                self._refuse_two_readings(own)
-            if by_ids and data.ids is not None:
-                return column, data.ids
-            if own is not None and self._refers_to(column, own, False, is_key_name(column)):
-                return column, own
+            ids = self._index_refers_to() if column == FRAME_INDEX else self._column_refers_to(column)
+            if ids is not None:
+                return column, ids
         return None
+
+    def _index_refers_to(self) -> Ids | None:
+        """The unnamed index of a Series or a DataFrame may hold the data's ids, or be the data's own index."""
+        data = self.data
+        if data.index is not None and self._same_order(FRAME_INDEX, data.index):
+            return None
+        index = None if data.name == OWN_INDEX else data.index
+        if data.ids is not None and self._refers_to(FRAME_INDEX, data.ids, data.declared):
+            if index is not None:
+                self._refuse_two_readings(index)
+            return data.ids
+        return index if index is not None and self._refers_to(FRAME_INDEX, index, False) else None
+
+    def _column_refers_to(self, column: str) -> Ids | None:
+        """A column may hold the data's ids, or repeat a column of the data that tells its rows apart."""
+        data, keys = self.data, self._sample(column)
+        if not len(keys) or not (is_key_name(column) or _distinct(keys) > 0.5):
+            return None
+        twin = None if (name := find(column, data.columns)) is None else data.columns[name]
+        if twin is not None and not is_key_name(column):
+            comparable = isinstance(keys[0], str) or row_ids.are_whole(keys)
+            if comparable and _distinct(sample_of(twin)) > 0.9 and _found(keys, twin).mean() > 0.5:
+                return twin
+            return None
+        if data.ids is not None and self._refers_to(column, data.ids, data.declared):
+            return data.ids
+        return twin if twin is not None and self._refers_to(column, twin, False) else None
 
     def _same_order(self, column: str, ids: Ids) -> bool:
         keys = self.table.columns[column]
@@ -145,52 +172,43 @@ class Matcher:
             return False
         return row_ids.digest(keys) == row_ids.digest(ids)
 
-    def _refers_to(self, column: str, ids: Ids, declared: bool, are_ids: bool) -> bool:
-        """Whether a column's cells are meant to be among `ids`, which may be any column of the data."""
-        keys = self._sample(column)
-        codes, whole = id_codes(keys), row_ids.are_whole(keys)
-        n_distinct, known = len(np.unique(codes)), sample_of(ids)
+    def _refers_to(self, column: str, ids: Ids, declared: bool) -> bool:
+        """Whether a column's cells are meant to be among `ids`."""
+        keys, known = self._sample(column), sample_of(ids)
         only = [name for name in self.others if name != FRAME_INDEX] == [column] and self._number is None
         named = is_key_name(column) or (declared and only)
-        if not len(keys) or (n_distinct <= len(keys) / 2 and not is_key_name(column)):
+        if not len(keys):
             return False
-        if whole and not any(id_text(value).lstrip("-").isdigit() for value in known):
-            return declared and bool(ID_NAME.fullmatch(folded(column))) and column != UNNAMED_KEY
-        if not are_ids and len(np.unique(id_codes(known))) < 0.9 * len(known):
-            return False
-        found = locate(codes, map(row_ids.unpadded_codes if whole else id_codes, ids())) != ABSENT
-        if whole:
-            return self._integers_refer_to(column, ids, keys, found, declared, named)
-        if not are_ids:
-            return bool(found.mean() > 0.5) and isinstance(keys[0], str)
-        # Where both sides name their rows and no name is shared, they may be the wrong names.
-        strangers = (
-            named
-            and self._number in (None, UNNAMED_KEY)
-            and not (column == FRAME_INDEX and row_ids.are_whole(known))
-        )
-        return bool(found.any()) or (strangers and (declared or not row_ids.are_whole(known)))
+        if row_ids.are_whole(keys):
+            if row_ids.have_digits(known):
+                return self._integers_refer_to(column, ids, keys, declared, named)
+            return declared and column != UNNAMED_KEY and bool(ID_NAME.fullmatch(folded(column)))
+        if _found(keys, ids).any():
+            return True
+        # Both sides name their rows and share no name: an error, unless the table has row numbers too.
+        comparable = not row_ids.are_whole(known) or (declared and column != FRAME_INDEX)
+        return named and comparable and self._number in (None, UNNAMED_KEY)
 
-    def _integers_refer_to(
-        self, column: str, ids: Ids, keys: Array, found: Array, declared: bool, named: bool
-    ) -> bool:
+    def _integers_refer_to(self, column: str, ids: Ids, keys: Array, declared: bool, named: bool) -> bool:
         """Integers may be ids, row numbers, a count of the lines, or the index of some other table."""
-        n, codes = self.data.n_rows, id_codes(keys)
+        n, codes, found = self.data.n_rows, id_codes(keys), _found(keys, ids)
         if column == UNNAMED_KEY:
             return declared or bool(found.all() and (codes >= n).any())
         if column == self._number:
             return not declared and self.data.name == OWN_INDEX and bool(found.all())
         if ID_NAME.fullmatch(folded(column)):
             return bool(found.mean() > 0.5) or (declared and self._number is None)
-        every = bool(found.all()) and len(np.unique(codes)) == len(codes)
+        every = bool(found.all()) and _distinct(keys) == 1
         counts = row_ids.are_counting(keys) and (codes[0] == 0 or column != FRAME_INDEX)
+        if not is_key_name(column):
+            if named or self._number is not None or counts or not every or len(keys) < ENOUGH_KEYS:
+                return named and (not counts or self.table.length != n)
+            if (codes <= n).all() and not self._same_order(column, ids):  # So would ranks be.
+                raise self._ambiguous(column, "could hold the data's ids")
+            return True
         if self.table.length != n:
             # An index that counts from 0 is what a Series has when nobody gave it one.
-            if counts and is_key_name(column):
-                return False
-            return (declared and named) or (every and (named or len(keys) >= ENOUGH_KEYS))
-        if not is_key_name(column):
-            return not counts and ((declared and named) or (every and len(keys) >= ENOUGH_KEYS))
+            return not counts and (declared or every)
         if self._same_order(column, ids):
             return False
         if every and not declared and (counts or row_ids.are_counting(sample_of(ids))):
@@ -246,8 +264,7 @@ class Matcher:
             )
         if likely and len(keys := self._sample(likely[0])) > 1 and not row_ids.are_counting(keys):
             checked = [self.data.ids, self.data.columns.get(likely[0])]
-            distinct = len(np.unique(id_codes(keys))) == len(keys)
-            if distinct and not any(ids and self._same_order(likely[0], ids) for ids in checked):
+            if _distinct(keys) == 1 and not any(ids and self._same_order(likely[0], ids) for ids in checked):
                 warnings.warn(
                     f"The labels of {table.name} are taken in the order of its lines, and its column "
                     f"{likely[0]!r} is not used. To match by it, call it 'row' or name the data's ids with "

@@ -113,6 +113,11 @@ def are_whole(ids: Array) -> bool:
     return all(_whole(id_text(value)) is not None for value in ids.tolist())
 
 
+def have_digits(ids: Array) -> bool:
+    """Whether any id is made of digits alone, so that a whole number could stand for it."""
+    return any(id_text(value).lstrip("-").isdigit() for value in ids.tolist())
+
+
 def are_counting(ids: Array) -> bool:
     """Whether the first ids only number the rows, from 0 as in pandas or from 1 as in R."""
     codes = id_codes(ids)
