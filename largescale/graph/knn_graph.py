@@ -144,7 +144,8 @@ class Graph:
             if row_ids.digest(self.ids) == row_ids.digest(lambda: iter([names])):
                 return None
             rows = row_ids.rows_of_ids(self.ids, names)
-            if named or not row_ids.are_counting(names):
+            same_kind = named or (self.ids.name == "obs_names" and (rows >= 0).all())
+            if same_kind or not row_ids.are_counting(names):
                 if len(lost := names[rows < 0]):
                     raise InputError(
                         f"{len(lost):,} cells, such as {lost[0]!r}, are not each on one row of the graph."

@@ -156,6 +156,8 @@ def _entries(graph: Graph | EdgeList | Data, data: RowNames) -> Entries:
         )
     if (column := find(data.name, graph.columns)) is not None and not graph.ids_declared and data.declared:
         graph = graph.named_by(column)
+    elif graph.ids is None and "obs_names" in graph.columns and "obs_names" in data.columns:
+        graph = graph.named_by("obs_names")
     return matrix_entries(
         _name(graph), graph.source, graph.ids, _comparable(graph.ids, graph.id_column, data)
     )
@@ -205,7 +207,7 @@ def _nodes(edges: EdgeList, least: int) -> tuple[int, Ids]:
     numbers = np.sort(np.concatenate([row_ids.id_codes(batch) for batch in nodes]).astype(np.int64))
     if numbers[0] >= 0 and (edges.numbered or numbers[-1] < max(2 * n, least)):
         n = max(int(numbers[-1]) + 1, least)
-        return n, lambda: (np.arange(part.start, part.stop) for part in slices(n, COLUMN_BATCH))
+        return n, partial(row_ids.counting, n)
     return n, lambda: (numbers[part] for part in slices(n, COLUMN_BATCH))
 
 

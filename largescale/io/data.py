@@ -56,8 +56,11 @@ class Data:
         return self.source.named_columns() if isinstance(self.source, Tabular) else {}
 
     def row_names(self, n_rows: int) -> RowNames:
-        index = partial(index_values, self.origin.index) if _is_frame(self.origin) else None
-        return RowNames(n_rows, self.ids, self.id_column, self.ids_declared, self.columns, index)
+        columns = self.columns
+        index = (
+            partial(index_values, self.origin.index) if _is_frame(self.origin) else columns.get("obs_names")
+        )
+        return RowNames(n_rows, self.ids, self.id_column, self.ids_declared, columns, index)
 
     def named_by(self, id_column: str) -> "Data":
         return replace(self, id_column=id_column, own_ids=None)
@@ -211,13 +214,6 @@ def training_labels(data: Data, y: Any, n_rows: int) -> Labels:
     """The labels in the data's own column, those in y, or both together."""
     return (
         y if isinstance(y, Labels) else training_set(label_matchers(data, y, n_rows), data.naming, data.room)
-    )
-
-
-def labels_of(y: Any, n_rows: int, ids: Ids | None, id_column: str | None) -> Labels:
-    sources, column = label_sources(y)
-    return next(
-        truth_batches(matchers_of(sources, RowNames(n_rows, ids, id_column), column), Naming(), math.inf)
     )
 
 

@@ -340,9 +340,3 @@ def read_labels(
 ) -> Labels:
     """Merge the labels of files, tables, arrays and mappings, for rows that have these ids or none."""
     return training_set(matchers_of(sources, RowNames(n_rows, ids, id_column), label_column), Naming())
-
-
-def labels_from_column(source: Any, name: str, n_rows: int) -> Labels:
-    """The labels in a column of the data."""
-    table = KeyedTable(name, {name: lambda: source.column(name)}, name, getattr(source, "typed_text", False))
-    return training_set([Matcher(table, RowNames(n_rows))], Naming())

@@ -38,7 +38,7 @@ class RowNames:
     declared: bool = True
     #: The data's named columns. One that a table shares may serve as ids.
     columns: Columns = field(default_factory=dict)
-    #: The index of a DataFrame, even one that only counts.
+    #: The index of a DataFrame or an AnnData, even one that only counts.
     index: Ids | None = None
 
 
@@ -140,7 +140,7 @@ class Matcher:
         return None
 
     def _index_refers_to(self) -> Ids | None:
-        """The unnamed index of a Series or a DataFrame may hold the data's ids, or be the data's own index."""
+        """An unnamed index of a Series or DataFrame may hold the data's ids, or be the data's own index."""
         data = self.data
         if data.index is not None and self._same_order(FRAME_INDEX, data.index):
             return None

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from xxhash import xxh3_64, xxh3_64_intdigest
 
-from largescale.blocks import Array
+from largescale.blocks import Array, slices
 
 #: A function that starts a pass over some ids, in row order and in batches.
 Ids: TypeAlias = Callable[[], Iterator[Array]]
@@ -116,6 +116,11 @@ def are_whole(ids: Array) -> bool:
 def have_digits(ids: Array) -> bool:
     """Whether any id is made of digits alone, so that a whole number could stand for it."""
     return any(id_text(value).lstrip("-").isdigit() for value in ids.tolist())
+
+
+def counting(n_rows: int) -> Iterator[Array]:
+    """The row numbers, as ids."""
+    return (np.arange(part.start, part.stop) for part in slices(n_rows, 1 << 17))
 
 
 def are_counting(ids: Array) -> bool:

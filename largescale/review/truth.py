@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from largescale.blocks import slices
@@ -12,6 +13,7 @@ from largescale.io.data import label_sources, truth_naming
 from largescale.io.label_files import LABEL_BYTES, matchers_of, truth_batches
 from largescale.io.labels import Labels
 from largescale.io.matching import RowNames
+from largescale.io.row_ids import counting
 from largescale.review.run import Run
 
 BATCH = 1 << 20
@@ -25,6 +27,9 @@ def read_truth(
     """The labels in batches, each with its own classes. `naming` adds to what the fit was told of names."""
     ids = run.training.ids
     data = RowNames(run.n_rows, ids, ids and ids.name, ids is None or ids.declared)
+    origin = run.training.origin
+    if ids is None and origin and origin.tabular and (origin.address or ".h5ad").endswith(".h5ad"):
+        data = replace(data, index=partial(counting, run.n_rows))  # An index that only counts is not stored.
     sources, column = label_sources(truth)
     matchers = matchers_of(sources, data, label_column or column)
     in_order = len(matchers) == 1 and len(matchers[0].table.columns) == 1

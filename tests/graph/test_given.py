@@ -60,6 +60,11 @@ FORMS = {
         folder / "g.parquet",
         pd.concat([BY_ID, BY_ID[::2].rename(columns={"source": "target", "target": "source"})]).to_parquet,
     ),
+    "anndata": lambda folder: cells(ORDER),
+    "h5ad": lambda folder: written(folder / "g.h5ad", cells(ORDER).write_h5ad),
+    "zarr": lambda folder: written(folder / "g.zarr", cells().write_zarr) + "/obsp/connectivities",
+    "obsp as data": lambda folder: ls.open_data(cells(ORDER), key="obsp/connectivities"),
+    "no header": lambda folder: written(folder / "g.txt", lambda p: np.savetxt(p, ONCE, "%g")),
     "named matrix": lambda folder: pd.DataFrame(WEIGHTS, IDS, IDS).iloc[ORDER],
 }
 
@@ -67,6 +72,26 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_weights(form, tmp_path):
     np.testing.assert_allclose(weights(FORMS[form](tmp_path), FRAME), WEIGHTS)
+
+
+def test_the_data_may_hold_its_own_graph(tmp_path):
+    cells().write_h5ad(path := tmp_path / "cells.h5ad")
+    for data in (cells(), path):
+        np.testing.assert_allclose(weights("obsp/connectivities", data), WEIGHTS)
+    with pytest.raises(InputError, match="holds distances"):
+        opened("obsp/distances", path)
+
+
+def test_cells_that_are_only_numbered_are_matched_too():
+    adata = cells()
+    adata.obs_names = list(map(str, range(N)))
+    shuffled = adata[ORDER].copy()
+    np.testing.assert_allclose(weights(adata, shuffled), WEIGHTS[ORDER][:, ORDER])
+    np.testing.assert_allclose(weights(shuffled, adata), WEIGHTS)
+    ls.knn_graph(shuffled, 5).to_anndata(adata)
+    np.testing.assert_allclose(
+        adata.obsp["distances"].toarray(), ls.knn_graph(adata, 5).to_scipy("distance").toarray(), 1e-4
+    )
 
 
 def test_many_pieces_and_blocks_give_the_same_weights(monkeypatch):

@@ -221,6 +221,15 @@ def test_fit_score_and_evaluate_match_alike(model):
     assert ls.evaluate(model, truth).accuracy == 1
 
 
+def test_a_shuffled_default_index_is_never_taken_by_position():
+    shuffled, adata = pd.Series(TRUE).iloc[ORDER], cells()
+    with pytest.raises(InputError, match="another order"):
+        ls.evaluate(ls.LSR().fit(FRAME, pd.Series(TRUE).iloc[ORDER[:12]]), shuffled)
+    adata.obs_names = list(map(str, range(N)))
+    with pytest.raises(InputError, match="another order"):
+        read(adata, shuffled.rename(str))
+
+
 def test_truth_that_does_not_fit_in_memory_comes_in_batches(model, monkeypatch):
     monkeypatch.setattr(ls.io.label_tables, "COLUMN_BATCH", 10)
     run, truth = Run.of(model, ""), pd.Series(TRUE, BARCODES).iloc[[*ORDER, *ORDER[:9]]]
