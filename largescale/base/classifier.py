@@ -219,4 +219,6 @@ class Classifier(ClassifierMixin, Model):
         taken = [*COLUMNS, "reason", *(f"p_{name}" for name in self.classes_ if probabilities)]
         shown = shown_columns(show, origin, ids, n_rows, data=data, taken=taken)
         table = LabelTable(self.classes_, probabilities, min_confidence, runner_up, shown)
-        table.write(out, training_guesses(labelling), n_rows, ids and ids.name, ids, self.memory_limit)
+        table.write(
+            out, training_guesses(labelling), n_rows, ids.name if ids else None, ids, self.memory_limit
+        )

@@ -44,7 +44,8 @@ class Guesses(NamedTuple):
 def training_guesses(labelling: Labelling) -> Iterator[Guesses]:
     for number in range(labelling.source.n_chunks):
         top = Top(labelling.classes[number], labelling.probabilities[number])
-        yield Guesses(top, labelling.source[number], labelling.novelty and labelling.novelty[number])
+        novelty = None if labelling.novelty is None else labelling.novelty[number]
+        yield Guesses(top, labelling.source[number], novelty)
 
 
 def check_min_confidence(value: Any) -> None:
