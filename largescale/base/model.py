@@ -138,7 +138,7 @@ class Model(BaseEstimator):
     def _planned(self, job: Job, given: Data, y: Any) -> tuple[Intake, Any, FitPlan]:
         source, rows, tally = intake.read(job, given.source)
         targets = self._targets(replace(given, room=job.budget), y, rows.shape[0])
-        job.exit.callback(vars(self).pop, "_graph", None)
+        job.exit.callback(self.__dict__.pop, "_graph", None)
         self._graph = open_graph(job, getattr(self, "graph", None), given, rows.shape[0])
         known = _known(targets)
         found = Intake.of(source, rows, tally, known)
