@@ -197,3 +197,25 @@ def test_regression_stays_finite_with_huge_outliers_and_repeated_columns(gamma):
     assert np.isfinite(found.objective).all() and np.isfinite(found.coef).all()
     if gamma is None:
         np.testing.assert_allclose(found.coef[1:6], coef[1:], atol=0.1)
+
+
+def test_the_global_distance_is_a_class_residual_over_its_share_of_the_coefficients():
+    rows, codes, queries = problem()
+    fit = ResidualClassifier(build_dictionary(rows, codes, dtype=np.float64), EXACT).fits(queries)[0]
+    for k in range(3):
+        beta = fit.coefficients[:, codes == k]
+        squares = (unit(queries) - beta @ unit(rows[codes == k])) ** 2
+        expected = (fit.descent.weights * squares).sum(axis=1) / (beta**2).sum(axis=1)
+        np.testing.assert_allclose(fit.distances[:, k], expected)
+
+
+def test_the_automatic_penalty_of_the_regression_is_the_noise_over_the_size_of_the_coefficients():
+    X, y, coef = regression(2000)
+    assert fit(X, y).alpha == pytest.approx(0.3**2 / np.mean(coef**2), rel=0.3)
+
+
+def test_regression_finds_the_bulk_where_the_targets_vary_far_more_than_their_errors():
+    rng = np.random.default_rng(0)
+    X, coef = rng.standard_t(2, size=(400, 20)), rng.normal(size=20)
+    y = X @ coef + 0.01 * rng.normal(size=400) + (np.arange(400) < 160) * rng.normal(10, 3, 400)
+    np.testing.assert_allclose(fit(X, y).coef, coef, atol=0.01)

@@ -115,3 +115,9 @@ def test_the_sample_is_bounded_and_holds_several_rows_of_each_class_in_it():
     codes = np.random.default_rng(0).permutation(200_000) % 5000
     sample = validation_sample(codes)
     assert len(sample) == 640 and set(np.unique(codes[sample], return_counts=True)[1]) == {10}
+
+
+def test_a_heavy_graph_term_and_alpha_do_not_both_shrink_the_scores():
+    X, codes, _ = blobs(30)
+    validation = CrossValidation(X, np.zeros(6), codes, True)
+    assert validation.alpha(999 * np.eye(6)) == pytest.approx(validation.alpha() / 1000)

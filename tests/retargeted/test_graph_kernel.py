@@ -32,6 +32,7 @@ def test_labels_reach_round_a_ring_across_tiles_and_to_new_rows(model, tmp_path,
     fitted.save(tmp_path / "model")
     loaded = ls.load(tmp_path / "model")
     assert loaded.score(*new) > 0.99
+    np.testing.assert_allclose(np.linalg.norm(loaded._fitted.predictor.kernel(new[0]), axis=1), 1, rtol=1e-5)
     np.testing.assert_array_equal(loaded.predict_proba(new[0]), fitted.predict_proba(new[0]))
     np.testing.assert_array_equal(loaded.decision_function(new[0]) > 0, loaded.predict(new[0]))
 

@@ -8,6 +8,7 @@ import pytest
 import zarr
 from problems import blobs, laplacian, objective, optimality_gap, optimum, reveal, true_distances
 from scipy import sparse
+from scipy.optimize import nnls
 from sklearn.datasets import make_circles
 
 import largescale as ls
@@ -187,3 +188,25 @@ def test_graph_models_gain_from_unlabelled_images(shared_set):
         np.mean([(model.fit(X, y).transduction_ == truth).mean() for y in draws]) for model in models
     )
     assert min(others) >= plain > 0.7
+
+
+def test_the_sparse_graph_rebuilds_each_row_at_the_given_cost():
+    X, _, y = blobs(60, 12)
+    model = ls.SSGReLSR(graph="sparse", n_candidates=8, sparsity=3.0, **RAW).fit(X, y)
+    A = np.zeros((60, 60))
+    for j, near in enumerate(model.graph_.indices):
+        # The linear cost is a shift of the row within the span of its candidates.
+        A[near, j] = nnls(X[near].T, X[j] - np.linalg.pinv(X[near]) @ np.full(8, 1.5))[0]
+    np.testing.assert_allclose(model.graph_.to_scipy().toarray(), (A + A.T) / 2, atol=1e-6)
+
+
+def test_probabilities_give_95_percent_to_a_lead_of_one():
+    model = ls.LSR(alpha=0).fit(np.eye(4), np.arange(4))
+    np.testing.assert_allclose(model.predict_proba(np.eye(4)).diagonal(), 0.95, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["DLSR", "ReLSR"])
+def test_the_objective_never_rises_where_a_full_newton_step_would_overshoot(name):
+    X, truth, _ = blobs(150, 5, 6, spread=3)
+    model = getattr(ls, name)(alpha=1e-6).fit(X, truth)
+    assert model.converged_ and never_rises(model.objective_)
