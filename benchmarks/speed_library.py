@@ -181,7 +181,7 @@ def retargeting(data, work):
     X, y = (part[:2000] for part in load(data, "fashion"))
     Z = X - X.mean(axis=0)
     Z /= np.sqrt((Z**2).sum(axis=1).mean())
-    goal = ls.ReLSR().fit(X, y).objective_[-1] * (1 + 1e-4)
+    goal = ls.ReLSR(0.1).fit(X, y).objective_[-1] * (1 + 1e-4)
 
     def alternate():
         solve = np.linalg.solve(Z.T @ Z + 0.1 * np.eye(Z.shape[1]), Z.T)
@@ -193,7 +193,7 @@ def retargeting(data, work):
             if ((scores - targets) ** 2).sum() + 0.1 * (W**2).sum() <= goal:
                 return rounds
 
-    (ours, theirs), (own, rounds) = best_times(lambda: ls.ReLSR().fit(X, y), alternate)
+    (ours, theirs), (own, rounds) = best_times(lambda: ls.ReLSR(0.1).fit(X, y), alternate)
     yield (
         "ReLSR, 2,000 labels, to within 1e-4 of the optimum",
         ours,

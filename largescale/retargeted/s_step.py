@@ -1,4 +1,11 @@
-"""The S step of a set of rows: penalties from the current scores, over given candidates or over all rows."""
+"""The S step: with W fixed, minimise g·Σᵢⱼ‖Wᵀzᵢ − Wᵀzⱼ‖²Sᵢⱼ + r·‖Zᵀ − ZᵀS‖² over S ≥ 0 with a zero diagonal.
+
+Each column s of S is its own non-negative least-squares problem, which rebuilds row j from other rows i:
+
+    minimise ‖zⱼ − Σᵢ sᵢzᵢ‖² + Σᵢ costᵢ·sᵢ,    costᵢ = (g / r)·‖Wᵀzᵢ − Wᵀzⱼ‖²
+
+SSGReLSR's "sparse" graph is the same problem with a constant cost, which is an L1 penalty.
+"""
 
 from typing import NamedTuple
 
@@ -99,6 +106,7 @@ def _packed(candidates: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def _violators(rows: Block, shift: Array, targets: Array, found: Representation, costs: Costs) -> Array:
+    """The unused rows i that break the optimality condition zᵢ·(zⱼ − Σ s·z) ≤ costᵢ / 2 the most, or -1."""
     n, m = len(targets), rows.shape[0]
     places = np.repeat(np.arange(n), found.weights.shape[1]), np.maximum(found.candidates, 0).ravel()
     weights = sparse.csr_array((found.weights.ravel(), places), (n, m))

@@ -1,4 +1,10 @@
-"""The T step: the nearest targets to given scores that each model allows.
+"""The T step: with the scores R = XW + b fixed, minimise ‖R − T‖² over the targets T that a model allows.
+
+For a row of class y:
+
+    LSR      t = the zero-one row of y
+    DLSR     t_y ≥ 1, and t_j ≤ 0 for the other classes
+    ReLSR    t_y − t_j ≥ 1 for the other classes
 
 The loss of a model is the squared distance from the scores to its set of allowed targets. That is convex
 and piecewise quadratic, so a rule gives both the targets and the curvature of the current piece.
@@ -34,7 +40,11 @@ def dragged_targets(scores: Array, labels: Array) -> Targets:
 
 
 def margin_targets(scores: Array, labels: Array) -> Targets:
-    """ReLSR: the row's class leads every other by at least 1."""
+    """ReLSR: the row's class leads every other by at least 1.
+
+    With the shortfalls v_j = 1 + r_j − r_y, the targets are t_y = r_y + Δ and t_j = r_j + min(Δ − v_j, 0). The
+    lift Δ solves Δ = Σ max(v_j − Δ, 0), so it is the most of (the sum of the k largest v) / (k + 1), or 0.
+    """
     n, c = scores.shape
     own = np.arange(n), labels
     shortfall = 1 + scores - scores[own][:, None]

@@ -1,7 +1,11 @@
 """The W step: minimise ‖XW + b − T‖² + tr(WᵀMW) over W, b and the allowed targets T.
 
-With T eliminated the objective is convex and piecewise quadratic in W, so Newton steps solved by conjugate
-gradients converge in tens of rounds where plain alternation of W and T takes thousands.
+    M = αI                  LSR, DLSR and ReLSR
+    M = αI + g·ZᵀLZ         SSGReLSR and SSGLReLSR, where L is the Laplacian of the graph
+
+For fixed T and no intercept the minimum is W = (XᵀX + M)⁻¹XᵀT. With T eliminated by the T step, the
+objective is convex and piecewise quadratic in W, so Newton steps solved by conjugate gradients converge in
+tens of rounds where plain alternation of W and T takes thousands.
 """
 
 from dataclasses import dataclass, replace
