@@ -42,7 +42,7 @@ def store_ids(job: Job, data: Data) -> StoredIds | None:
         return StoredIds(name, columns, data.ids_declared)
 
     # A stream's signature spares reading it twice.
-    content = (
+    content: Any = (
         data.source.signature if isinstance(data.source, RowStream) and not data.source.in_memory else None
     )
     content = content or [records.fingerprint(batch) for batch in _bounded(ids())]

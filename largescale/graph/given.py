@@ -103,7 +103,7 @@ def _place(first: int, starts: Array, targets: Array, home: Array, sizes: Array,
                     best, most = patch, score
                 votes[patch] = 0
         if best < 0:  # No neighbour is in a patch that has room.
-            best = np.argmin(sizes)
+            best = int(np.argmin(sizes))
         home[first + row] = best
         sizes[best] += 1
 

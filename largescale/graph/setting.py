@@ -81,7 +81,7 @@ def _opened(graph: Any, key: str | None = None, **options: Any) -> Graph | EdgeL
         if _is_anndata(location := Location.of(graph)):
             return _obsp(graph, key or CONNECTIVITIES, **options)
         return _saved(graph) if _is_saved(location) else edge_list(graph) or open_data(graph, key=key)
-    shape = getattr(graph, "shape", ())
+    shape: Any = getattr(graph, "shape", ())
     is_square = len(shape) == 2 and shape[0] == shape[1] > 3
     if not is_square and (edges := edge_list(graph)) is not None:
         return edges
@@ -90,7 +90,7 @@ def _opened(graph: Any, key: str | None = None, **options: Any) -> Graph | EdgeL
             graph = graph[graph.index]
         counts = row_ids.are_counting(next(index_values(graph.index)))
         ids = None if counts else partial(index_values, graph.index)
-        return Data(ArrayRows(checked_matrix(graph)), graph, None, ids and OWN_INDEX, ids)
+        return Data(ArrayRows(checked_matrix(graph)), graph, None, None if counts else OWN_INDEX, ids)
     if not sparse.issparse(graph) and len(shape := np.shape(graph)) == 2 and _lists_edges(shape):
         return array_edges("The edge list", np.asarray(graph))
     return Data(ArrayRows(checked_matrix(graph)), graph)
@@ -123,6 +123,10 @@ def _name(graph: Data) -> str:
     )
 
 
+def _id_name(graph: Graph) -> str | None:
+    return None if graph.ids is None else graph.ids.name
+
+
 def _comparable(own: Ids | None, name: str | None, data: RowNames) -> RowNames:
     """The data with those ids that a graph's can be compared with, or with none."""
     if own is not None and name != data.name and (column := find(name, data.columns)) is not None:
@@ -137,7 +141,7 @@ def _checked_lists(graph: Graph, data: RowNames) -> NeighbourLists:
     assert graph.lists is not None
     if graph.n_rows != data.n_rows:
         raise InputError(f"The graph has {graph.n_rows:,} rows, but the data has {data.n_rows:,}.")
-    ids = _comparable(graph.ids, graph.ids and graph.ids.name, data).ids
+    ids = _comparable(graph.ids, _id_name(graph), data).ids
     if graph.ids is not None and ids is not None and row_ids.digest(graph.ids) != row_ids.digest(ids):
         raise InputError(
             f"The graph was made for other rows, or for these in another order: its ids ({graph.ids.name}) "
@@ -151,9 +155,7 @@ def _entries(graph: Graph | EdgeList | Data, data: RowNames) -> Entries:
         return list_entries(graph, data)
     if isinstance(graph, Graph):
         rows: Any = graph.given.rows if graph.given else ArrayRows(graph.to_scipy())
-        return matrix_entries(
-            "The graph", rows, graph.ids, _comparable(graph.ids, graph.ids and graph.ids.name, data)
-        )
+        return matrix_entries("The graph", rows, graph.ids, _comparable(graph.ids, _id_name(graph), data))
     if (column := find(data.name, graph.columns)) is not None and not graph.ids_declared and data.declared:
         graph = graph.named_by(column)
     elif graph.ids is None and "obs_names" in graph.columns and "obs_names" in data.columns:
@@ -233,8 +235,9 @@ def graph_rows(
     if isinstance(opened, Data):
         source = NoFeatures(next(blocks_of(opened.source)).shape[1], opened.source.in_memory, opened.columns)
         return replace(opened, source=source, naming=opened.naming.then(names))
+    ids: Ids | None
     if isinstance(opened, Graph):
-        n, ids, id_column = opened.n_rows, opened.ids, opened.ids and opened.ids.name
+        n, ids, id_column = opened.n_rows, opened.ids, _id_name(opened)
     else:
         one_per_row = isinstance(y, list | np.ndarray) and label_sources(y)[0] is not y
         (n, ids), id_column = _nodes(opened, len(y) if one_per_row else 0), id_column or "id"

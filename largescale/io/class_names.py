@@ -51,7 +51,7 @@ def spelling(name: Any) -> str:
 def squashed(name: str) -> str:
     """What is left of a name without its case, its spaces and any invisible characters."""
     text = "".join(unicodedata.normalize("NFKC", name).casefold().split())
-    return text if text.isascii() else "".join(c for c in text if unicodedata.category(c) != "Cf")
+    return text if text.isprintable() else "".join(filter(str.isprintable, text))
 
 
 def _several(names: Any) -> list[Any]:

@@ -307,7 +307,8 @@ class Matcher:
 
     def _by_id(self, column: str, ids: Ids, lines: Array, filled: Array) -> Array:
         table, cells = self.table, self.table.columns[column]
-        codes, rounded = _at(cells, lines, id_codes), _at(cells, lines, row_ids.rounded)
+        both = _at(cells, lines, lambda ids: np.rec.fromarrays([id_codes(ids), row_ids.rounded(ids)]))
+        codes, rounded = both["f0"], both["f1"]
         numbered = self._number not in (None, column)
         rows = locate(codes, self._data_codes(ids, id_codes))
         rows[rounded] = ABSENT

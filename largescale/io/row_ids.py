@@ -19,10 +19,10 @@ Ids: TypeAlias = Callable[[], Iterator[Array]]
 #: What stands for a row number where no row has the id, and where several have it.
 ABSENT, REPEATED = -1, -2
 NO_ID = np.uint64(xxh3_64_intdigest(b""))
-#: As written by programs: 17, 17.0 from a column of floats, and R's 1e+05. A leading zero marks a name.
-WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,19}))(?:[.,]0{1,2})?|[1-9](?:\.[0-9]+)?e\+0[5-9]")
+#: As programs write them: 17, 17.0, numpy's 1.70e+01 and R's 1e+05. A leading zero marks a name.
+WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,19}))(?:[.,]0{1,2})?|[0-9](?:\.[0-9]+)?[eE]\+[01][0-9]")
 #: A number that went through a float on its way into text.
-FLOAT = re.compile(r"-?[0-9]+([.,][0-9]+)?[eE]\+[0-9]{2}|-?[0-9]+[.,]0+")
+FLOAT = re.compile(r"-?[0-9]+(?:[.,]([0-9]+))?[eE]\+([0-9]{2})|-?[0-9]+[.,]0+")
 #: How many ids show what kind they are.
 SAMPLE = 2000
 
@@ -48,11 +48,28 @@ def _code(value: Any) -> int:
     return xxh3_64_intdigest(text.encode(errors="replace")) if number is None else number % 2**64
 
 
+def _plain_texts(items: list[Any]) -> list[str] | None:
+    """The ids without outer spaces if all are ASCII text, which needs no Python call for each."""
+    try:
+        return list(map(str.strip, items)) if all(map(str.isascii, items)) else None
+    except TypeError:
+        return None
+
+
+def _maybe_numbers(texts: list[str]) -> list[int]:
+    return [i for i, text in enumerate(texts) if text < ":"]  # Digits and signs sort before it.
+
+
 def id_codes(ids: Array) -> Array:
     if ids.dtype.kind in "iu":
         return ids.astype(np.uint64)
     items = ids.astype("M8[ns]").astype(str).tolist() if ids.dtype.kind == "M" else ids.tolist()
-    return np.fromiter(map(_code, items), np.uint64, len(ids))
+    if (texts := _plain_texts(items)) is None:
+        return np.fromiter(map(_code, items), np.uint64, len(ids))
+    codes = np.fromiter(map(xxh3_64_intdigest, map(str.encode, texts)), np.uint64, len(ids))
+    numeric = _maybe_numbers(texts)
+    codes[numeric] = [_code(texts[i]) for i in numeric]
+    return codes
 
 
 def unpadded_codes(ids: Array) -> Array:
@@ -66,18 +83,22 @@ def unpadded_codes(ids: Array) -> Array:
 def _is_rounded(value: Any) -> bool:
     if isinstance(value, float):
         return abs(value) >= 2**53
-    if type(value) is not str or not value[-1:].isdigit() or not FLOAT.fullmatch(value := value.strip()):
+    if type(value) is not str or not value[-1:].isdigit() or not (parts := FLOAT.fullmatch(value.strip())):
         return False
-    return "E" in value or abs(float(value.replace(",", "."))) >= 2**53
+    shortened = "E" in value and len(parts[1] or "") < int(parts[2])
+    return shortened or abs(float(value.replace(",", "."))) >= 2**53
 
 
 def rounded(ids: Array) -> Array:
     """Which ids may have lost digits: floats too large to tell neighbours apart, and Excel's 1.2E+15."""
     if ids.dtype.kind == "f":
         return np.abs(ids) >= 2.0 ** (np.finfo(ids.dtype).nmant + 1)
+    found = np.zeros(len(ids), bool)
     if ids.dtype.kind in "OUT":
-        return np.fromiter(map(_is_rounded, ids.tolist()), bool, len(ids))
-    return np.zeros(len(ids), bool)
+        texts = _plain_texts(items := ids.tolist())
+        numeric = list(range(len(ids))) if texts is None else _maybe_numbers(texts)
+        found[numeric] = [_is_rounded(items[i]) for i in numeric]
+    return found
 
 
 def sample_of(ids: Ids) -> Array:

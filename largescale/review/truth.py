@@ -26,7 +26,7 @@ def read_truth(
 ) -> Iterator[Labels]:
     """The labels in batches, each with its own classes. `naming` adds to what the fit was told of names."""
     ids = run.training.ids
-    data = RowNames(run.n_rows, ids, ids and ids.name, ids is None or ids.declared)
+    data = RowNames(run.n_rows) if ids is None else RowNames(run.n_rows, ids, ids.name, ids.declared)
     origin = run.training.origin
     if ids is None and origin and origin.tabular and (origin.address or ".h5ad").endswith(".h5ad"):
         data = replace(data, index=partial(counting, run.n_rows))  # An index that only counts is not stored.

@@ -1,12 +1,16 @@
 """Labels from arrays, files and tables, clean and as spreadsheets save them."""
 
+import errno
+
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
 import zarr
 
 from largescale.errors import InputError
+from largescale.io.formats import label_text
 from largescale.io.label_files import read_labels
 from largescale.io.labels import require_classes
 
@@ -49,6 +53,7 @@ SAVED = {
     "spaces before quotes": 'row, label\n0, "café"\n2, "thé"\n3, "café"\n',
     "short rows": CLEAN + "4\n1,\n",
     "float rows": 'label,row,note\ncafé,3.0,\nthé,2.0,"sure,\nvery"\ncafé,0.0,\n',
+    "exponents": "row,label\n0E+00,café\n2.000000000000000000e+00,thé\n3.00E+00,café\n",
     "other name": CLEAN.replace("label", "drink"),
     "repeated": CLEAN + "0,café\n",
     "lines": "café\n\nthé\ncafé\n\n",
@@ -72,6 +77,40 @@ def test_every_form_gives_the_same_labels(read, kind):
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 def test_lone_symbols_survive(read, encoding):
     assert read("row,label\n0,€\n1,ñ\n".encode(encoding)) == {0: "€", 1: "ñ"}
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_the_labels(read, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Please fill in the next sheet"])
+    sheet = book.create_sheet()
+    for line in (
+        ["Round 1"],
+        [],
+        ["Row", "Label"],
+        [3.0, "café", "a note"],
+        [2, "thé"],
+        [],
+        [0, "café"],
+        [1],
+    ):
+        sheet.append(line)
+    book.save(path := tmp_path / "labels.xlsx")
+    assert read(path) == EXPECTED
+
+
+def test_reading_resumes_after_a_failure_that_passes(read, monkeypatch):
+    column, failures = label_text._column, [OSError(errno.EIO, "away")]
+
+    def failing(table, position):
+        values = np.concatenate(list(column(table, position)))
+        yield values[:1]
+        if failures:
+            raise failures.pop()
+        yield values[1:]
+
+    monkeypatch.setattr(label_text, "_column", failing)
+    assert read(CLEAN) == EXPECTED
+    assert not failures
 
 
 def test_first_lines_are_never_dropped(read):

@@ -12,6 +12,7 @@ from sklearn.model_selection import cross_val_score
 import largescale as ls
 from largescale.errors import InputError, ResourceError
 from largescale.io.data import training_labels
+from largescale.io.row_ids import id_codes
 from largescale.kl.inputs import read_prior, read_targets
 from largescale.review.run import Run
 from largescale.review.truth import read_truth
@@ -51,6 +52,18 @@ def saved(frame, path, **options):
     else:
         frame.to_csv(path, sep="\t" if path.suffix == ".tsv" else ",", **options)
     return path
+
+
+def test_an_id_has_one_code_however_it_is_held():
+    for forms in (
+        [17, 17.0, "17", " 17.0", "1.7e+01"],
+        ["a1", "a1 ", b"a1"],
+        [2**63 + 1, str(2**63 + 1)],
+        [-5, "-5"],
+    ):
+        alone = [id_codes(np.array([form]))[0] for form in forms]
+        assert len({*alone, *id_codes(np.array([*forms, "é"], object))[:-1]}) == 1
+    assert len(set(id_codes(np.array(["7", "07", "7.5", "a", "A"])))) == 5
 
 
 def cells(order=slice(None)):

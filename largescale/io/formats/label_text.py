@@ -50,7 +50,7 @@ def _without_surplus(location: Location, lines: Iterator[Array], n_rows: int, na
         raise InputError(f"{location} has {seen:,} lines of labels for {n_rows:,} rows. {advice}")
 
 
-def _columns(location: Location, table: Any, names: Sequence[str], read: Any = _column) -> Columns:
+def _columns(location: Location, table: Any, names: Sequence[str], read: Any) -> Columns:
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"{location} has two columns called {twice[0]!r}.")
     return {name: partial(read, table, j) for j, name in enumerate(names) if name or not j}
@@ -63,7 +63,7 @@ def open_columns(location: Location, declared: Sequence[str], n_rows: int) -> Co
             f"{location} has {table.width} columns and no header. Call them row (or the id) and label."
         )
     names = list(map(unguarded, table.names or [UNNAMED_KEY, "label"][-table.width :]))
-    columns = _columns(location, table, names)
+    columns = _columns(location, table, names, _column)
     if len(names) > 1:
         return columns
     return {

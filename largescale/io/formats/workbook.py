@@ -1,4 +1,4 @@
-"""The first sheet of an Excel workbook, as cells of text like those of a CSV file."""
+"""A sheet of an Excel workbook, as cells of text like those of a CSV file."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,7 @@ import pyarrow as pa
 from openpyxl.utils.escape import unescape
 
 from largescale.errors import InputError
+from largescale.io.formats.columns import find, is_reserved
 from largescale.io.formats.header import extent, find_header
 from largescale.io.formats.location import Location
 
@@ -23,24 +24,38 @@ def _text(value: Any) -> str:
     return "" if value is None else unescape(value) if isinstance(value, str) else str(value)
 
 
+def _rows(sheet: Any) -> Iterator[list[str]]:
+    sheet.reset_dimensions()  # Some programs state them wrongly.
+    return ([_text(value) for value in row] for row in sheet.iter_rows(values_only=True))
+
+
+def _sheet_of_labels(book: Any, declared: Sequence[str]) -> Any:
+    """The first visible sheet with a familiar heading, which passes over any instructions; or the first."""
+    sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    for sheet in sheets if len(sheets) > 1 else ():
+        names = find_header(list(islice(_rows(sheet), HEAD_ROWS)), declared)[1] or []
+        if any(is_reserved(name) or find(name, declared) for name in names):
+            return sheet
+    return sheets[0]
+
+
 class Workbook:
     """Decoding is slow and a sheet has at most a million rows, so they are read once and kept packed."""
 
     def __init__(self, location: Location, declared: Sequence[str]) -> None:
+        # openpyxl warns of styles and drop-down lists, which do not matter here.
         with (
             location.reading("an Excel workbook"),
             location.open() as file,
             warnings.catch_warnings(action="ignore"),
-        ):  # Of styles and drop-down lists, which do not matter.
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            sheet = next(sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-            sheet.reset_dimensions()  # Some programs state them wrongly.
-            rows = ([_text(value) for value in row] for row in sheet.iter_rows(values_only=True))
+        ):
+            rows = _rows(
+                _sheet_of_labels(openpyxl.load_workbook(file, read_only=True, data_only=True), declared)
+            )
             head = list(islice(rows, HEAD_ROWS))
             first, self.names = find_header(head, declared)
             self.width = len(self.names or ()) or max([1, *map(extent, head[first:])])
-            body = chain(head[first:], rows)
-            self._batches = []
+            body, self._batches = chain(head[first:], rows), []
             while batch := list(islice(body, BATCH_ROWS)):
                 if max(map(extent, batch)) > self.width and self.names is None:
                     raise InputError(f"{location} has no header, and rows of different lengths.")
