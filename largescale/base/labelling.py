@@ -77,22 +77,29 @@ class Labelling:
     novelty: Column | None = None
 
     @classmethod
-    def start(cls, stage: Stage, data: Dataset, n_classes: int) -> "Labelling":
+    def start(cls, stage: Stage, data: Dataset, n_classes: int, with_novelty: bool = False) -> "Labelling":
         kept = kept_classes(data.shape[0], n_classes)
         return cls(
             data.column(stage, "classes", np.min_scalar_type(n_classes), kept),
             data.column(stage, "probabilities", np.float32, kept),
             data.column(stage, "source", np.int8),
             np.zeros(n_classes, np.int64),
+            novelty=data.column(stage, "novelty", np.float32) if with_novelty else None,
         )
 
-    def write(self, start: int, top: Top, labels: Labels, reach: Components | None) -> tuple[Array, int]:
+    def write(
+        self, start: int, top: Top, labels: Labels, reach: Components | None, novelty: Array | None = None
+    ) -> tuple[Array, int]:
         """Store one block, where given labels override. Returns what `finished` adds up."""
         n, kept = top.classes.shape
         source = np.full(n, INFERRED, np.int8)
         if reach is not None:
             source[~reach.of_block(start // self.source.chunk_rows)] = UNREACHED
         rows, codes = labels.within(start, start + n)
+        if novelty is not None and self.novelty is not None:
+            novelty[rows] = 0
+            source[novelty > 0.5] = UNREACHED
+            self.novelty.write(start, novelty)
         top.classes[rows] = (codes[:, None] + np.arange(kept)) % len(self.sizes)
         top.probabilities[rows], source[rows] = np.arange(kept) == 0, GIVEN
         for column, values in (

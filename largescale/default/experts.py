@@ -1,132 +1,185 @@
-"""Six ways to label every row, each right for a different kind of data."""
+"""The experts: ways to label every row, each right for a different kind of data."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from largescale.blocks import Array, slices
-from largescale.default.blend import Blend, fit_blend
-from largescale.default.gaussians import ClassMoments, linear_scores, quadratic_scores
-from largescale.default.given import Given
-from largescale.default.ridge import linear_ridge_scores, ridge_scores
-from largescale.default.shares import balanced, softmax
+from largescale.blocks import Array
+from largescale.default.anchors import LEAST_VARIANCE, Anchors, LinkedRows
+from largescale.default.class_prior import ClassPrior
+from largescale.default.evidence import DiscriminantEvidence, Evidence, RegressionEvidence, log_ratio
+from largescale.default.gaussians import ClassMoments, quadratic_scores
+from largescale.default.labelled import LabelledNodes
+from largescale.default.probabilities import odds
+from largescale.default.ridge import LinearScores, kernel_ridge, linear_ridge
 from largescale.graph.propagation import NormalisedGraph, search
 from largescale.graph.weights import edge_weights
-from largescale.linalg.threads import cross, matmul
+from largescale.linalg.threads import matmul
 
-EXPERTS = (
-    "nearest labels along the graph",
-    "clusters of the graph",
-    "kernel regression on the labels",
-    "Gaussian classes with their own shapes",
-    "Gaussian classes with one shape",
-    "linear regression on the labels",
-)
-#: The experts that trust no guess at the unlabelled rows.
-REGRESSIONS = [2, 5]
-#: What turns their estimates of zero-one targets into evidence.
-REGRESSION_SCALE = 4
-#: With more rows per label than this, a boundary can start too far from its gap for short walks to move it.
-FAR_ROWS = 2000
-#: The blend is fitted on at most this many held-out scores per expert.
-BLEND_SCORES = 1_000_000
+HARMONIC, CUT = "Laplace learning", "graph cut"
+GIVEN_HARMONIC, GIVEN_CUT = "Laplace learning on your graph", "cut of your graph"
+QUADRATIC, LINEAR = "quadratic discriminant", "linear discriminant"
+KERNEL_RIDGE, RIDGE, FOREST = "kernel ridge", "linear ridge", "random forest"
+
+#: The label-free graph weighs this much beside that of the learned metric, which leans to the first guess.
+LABEL_FREE_SHARE = 0.5
+#: Self-training starts from a guess that is made this much surer, as soft starts blur the classes together.
+START_SHARPNESS = 2
+#: The graph cut: its rounds, the lazy steps in each, and the power that sharpens what they leave.
+CUT_ROUNDS, CUT_STEPS, CUT_SHARPNESS = 5, 16, 3
+#: The power on label spreading's say in each round, which keeps every class near its labels.
+CUT_FIDELITY = 0.5
+#: Rounds of EM, and the power on the Gaussian densities, which are far too sure in many dimensions.
+QUADRATIC_ROUNDS, QUADRATIC_TEMPER = 3, 0.3
+LINEAR_ROUNDS, LINEAR_TEMPER = 25, 0.5
+#: Self-training stops early once less than this share of the rows changes class in a round.
+SETTLED = 0.002
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What every expert is given."""
+
+    anchors: Anchors
+    labels: LabelledNodes
+    prior: ClassPrior
+    max_iter: int
+
+    @cached_property
+    def targets(self) -> Array:
+        return self.labels.targets(len(self.anchors))
+
+    @property
+    def floor(self) -> float:
+        """A tenth of an even share, or less."""
+        return 0.1 / max(self.labels.n_classes, 10)
+
+    def evidence(self, probabilities: Array) -> Array:
+        return log_ratio(probabilities, self.prior.shares, self.floor)
+
+    def posterior(self, scores: Array) -> Array:
+        return self.prior.posterior(scores, self.anchors.masses)
+
+    def soft_labels(self, scores: Array) -> Array:
+        return self.labels.impose(self.posterior(scores))
+
+    def self_train(
+        self, score: Callable[[Array], Array], soft: Array, support: Array | float, rounds: int
+    ) -> Array:
+        """The soft labels q after `rounds` of q ← posterior(score(q) + support)."""
+        for _ in range(rounds):
+            before, soft = soft, self.soft_labels(score(soft) + support)
+            if np.abs(soft - before).sum() / 2 < SETTLED * len(soft):
+                break
+        return soft
+
+
+def laplace_learning(lesson: Lesson, graph: NormalisedGraph) -> Array:
+    """F = D⁻¹WF off the labels: the chance that a walk meets each class first. For classes in many pieces."""
+    met = lesson.labels.impose(graph.harmonic(lesson.targets, lesson.max_iter))
+    return lesson.evidence(lesson.posterior(np.log(met + np.float32(1e-6))))
+
+
+def graph_cut(lesson: Lesson, graph: NormalisedGraph, spread: Array) -> tuple[Array, float]:
+    """The MBO scheme, q ← posterior(sharpness·log(Pˢq) + fidelity·spread). For classes parted by gaps.
+
+    Also gives the cut's cohesion: how often a short walk stays in its class, from 0 for chance to 1.
+    """
+
+    def smoothed(soft: Array) -> Array:
+        return lesson.evidence(graph.smooth(soft, CUT_STEPS))
+
+    soft = lesson.soft_labels(START_SHARPNESS * spread)
+    soft = lesson.self_train(
+        lambda q: CUT_SHARPNESS * smoothed(q), soft, CUT_FIDELITY * spread, CUT_ROUNDS - 1
+    )
+    sizes = lesson.anchors.mean(soft)
+    stays, chance = lesson.anchors.mean((soft * graph.smooth(soft, 2)).sum(axis=1)), sizes @ sizes
+    return smoothed(soft), float(np.clip((stays - chance) / max(1 - chance, 1e-6), 0, 1))
+
+
+def quadratic_discriminant(lesson: Lesson, projected: Anchors, soft: Array, support: Array) -> Array:
+    """EM for P(x | k) = N(μₖ, Σₖ), in the learned metric. For classes of different shapes."""
+
+    def scores(soft: Array) -> Array:
+        return np.float32(QUADRATIC_TEMPER) * quadratic_scores(projected, soft)
+
+    soft = lesson.self_train(scores, soft, support, QUADRATIC_ROUNDS - 1)
+    return lesson.evidence(lesson.posterior(scores(soft)))
+
+
+def linear_discriminant(lesson: Lesson, soft: Array) -> Evidence:
+    """EM for P(x | k) = N(μₖ, Σ). For embeddings, and for noisy, wide or binary rows."""
+    anchors = lesson.anchors
+
+    def discriminant(soft: Array) -> LinearScores:
+        return ClassMoments.of(anchors, soft).discriminant()
+
+    fitted = discriminant(
+        lesson.self_train(lambda q: discriminant(q)(anchors.features), soft, 0, LINEAR_ROUNDS - 1)
+    )
+    factors = lesson.prior.factors(odds(LINEAR_TEMPER * fitted(anchors.features)), anchors.masses)
+    log_odds = LinearScores(LINEAR_TEMPER * fitted.slopes, LINEAR_TEMPER * fitted.offsets + np.log(factors))
+    return DiscriminantEvidence(log_odds, lesson.prior.shares, lesson.floor)
 
 
 @dataclass(frozen=True)
 class Opinions:
-    #: (experts, rows, classes): the log of each probability over its class's share.
-    evidence: Array
+    """Each expert's evidence, by name: as values at the anchors, or as a function of a row's features."""
+
+    at_anchors: dict[str, Array]
+    of_features: dict[str, Evidence]
+    #: The cohesion of each graph cut.
+    cohesion: dict[str, float]
     #: The learned metric, as a projection of the features.
     projection: Array
-    #: How well the graph's clusters hold together, from 0 (no better than chance) to 1.
-    cohesion: float
-    n_iter: int
-    converged: bool
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.at_anchors, *self.of_features]
+
+    def on(self, rows: LinkedRows) -> Array:
+        """(experts, rows, classes)"""
+        handed_down = [np.log(rows.links @ np.exp(values)) for values in self.at_anchors.values()]
+        return np.stack([*handed_down, *(evidence(rows.features) for evidence in self.of_features.values())])
 
 
-def log_scores(values: Array) -> Array:
-    """Logarithms with a floor, so that no expert can veto a class."""
-    return np.log(values + np.float32(1e-3))
+def ask_experts(lesson: Lesson, first_guess: Array, given_graph: bool, seed: int) -> Opinions:
+    """Learn a metric from the scores of a `first_guess`, search the anchors in it, and ask each expert."""
+    anchors, labels, sampled = lesson.anchors, lesson.labels, lesson.prior.sampled
+    at_anchors, cohesion = dict[str, Array](), dict[str, float]()
+    if given_graph:
+        at_anchors[GIVEN_HARMONIC] = laplace_learning(lesson, anchors.graph)
+        at_anchors[GIVEN_CUT], cohesion[GIVEN_CUT] = graph_cut(
+            lesson, anchors.graph, first_guess / START_SHARPNESS
+        )
+        if anchors.variance <= LEAST_VARIANCE:
+            return Opinions(at_anchors, {}, cohesion, np.eye(anchors.features.shape[1], dtype=np.float32))
 
-
-def consult(
-    features: Array, weights: sparse.csr_array, given: Given, shares: Array, max_iter: int, seed: int
-) -> Opinions:
-    """Learn a metric from a first guess, search the graph again in it, and ask each expert."""
-    targets, gram = given.targets(len(features)), cross(features, features)
-    evidence = np.empty((len(EXPERTS), *targets.shape), np.float32)
-    floor = np.float32(0.1 / max(given.n_classes, 10))
-    log_shares = np.log(shares + floor, dtype=np.float32)
-
-    def soft_labels(scores: Array) -> Array:
-        return given.impose(balanced(scores, shares))
-
-    def self_train(score: Callable[[Array], Array], support: Array | int, start: Array, rounds: int) -> Array:
-        scores = score(start)
-        for _ in range(rounds - 1):
-            scores = score(soft_labels(scores + support))
-        return scores
-
-    def ratios(probabilities: Array) -> Array:
-        return np.log(probabilities + floor) - log_shares
-
-    plain = NormalisedGraph.of(weights)
-    first = plain.spread(targets, max_iter)
-    guess = soft_labels(2 * log_scores(first.x) + 8 * ridge_scores(features, given, features))
-    projection = ClassMoments.of(features, gram, guess).metric(gram)
-    points = matmul(features, projection)
-    graph = NormalisedGraph.of(0.5 * weights + edge_weights(search(points, seed), points))
-
-    harmonic, second = graph.harmonic(targets, max_iter), graph.spread(targets, max_iter)
-    spread, ridge = log_scores(second.x), REGRESSION_SCALE * ridge_scores(points, given, points)
-    met = given.impose(harmonic.x) + np.float32(1e-6)
-    evidence[0] = ratios(balanced(np.log(met), shares))
-    evidence[2] = ridge - REGRESSION_SCALE * given.shares.astype(np.float32)
-
-    clusters = soft_labels(2 * spread)
-    cut = self_train(lambda soft: 3 * ratios(graph.smooth(soft, 16)), 0.5 * spread, clusters, 5)
-    clusters = soft_labels(cut + 0.5 * spread)
-    if len(points) > FAR_ROWS * len(given.rows):
-        # The learned metric leans towards the first guess, so these long walks use the label-free graph.
-        cut = self_train(lambda soft: 6 * ratios(plain.smooth(soft, 40)), 0, clusters, 12)
-    evidence[1] = cut / 3
-    chance = float(shares @ shares)
-    cohesion = (np.vdot(clusters, graph.smooth(clusters, 2)) / len(points) - chance) / max(1 - chance, 1e-6)
-
-    better, inner = soft_labels(2 * (spread + ridge)), cross(points, points)
-    quadratic = self_train(
-        lambda soft: 0.3 * quadratic_scores(points, inner, soft), spread + ridge, better, 3
+    guess = lesson.soft_labels(first_guess)
+    projection = ClassMoments.of(anchors, guess).metric(anchors.gram)
+    projected = anchors.projected(matmul(anchors.features, projection), projection)
+    weights = edge_weights(search(projected.features, seed), projected.features)
+    # A given graph has experts of its own, so that stacking can tell how good it is.
+    graph = NormalisedGraph.of(
+        weights if given_graph else weights + LABEL_FREE_SHARE * anchors.weights, anchors.effort
     )
-    evidence[3] = ratios(balanced(quadratic, shares))
-    # In noisy data the learned metric hardens the first guess's mistakes, so that guess has a say too.
-    linear = self_train(lambda soft: linear_scores(features, gram, soft), 0, (guess + better) / 2, 25)
-    evidence[4] = ratios(balanced(0.5 * linear, shares))
-    evidence[5] = REGRESSION_SCALE * linear_ridge_scores(features, given)
+    spread = graph.log_spread(lesson.targets, lesson.max_iter)
+    at_anchors[HARMONIC] = laplace_learning(lesson, graph)
+    at_anchors[CUT], cohesion[CUT] = graph_cut(lesson, graph, spread)
 
-    solutions = first, harmonic, second
-    n_iter, converged = max(one.n_iter for one in solutions), all(one.converged for one in solutions)
-    return Opinions(evidence, projection, float(np.clip(cohesion, 0, 1)), n_iter, converged)
-
-
-def weigh_experts(evidence: Array, held: Given, cohesion: float) -> Blend:
-    """The blend that best explains held-out labels. It trusts the graph at first if its clusters cohere."""
-    trust = np.clip((cohesion - 0.6) / 0.3, 0, 1)
-    clustered, diffuse = np.array([[0.4, 0.7, 0.1, 0.2, 0.1, 0.2], [0.05, 0.1, 0.3, 0.5, 0.8, 0.05]])
-    some, usual = slice(BLEND_SCORES // held.n_classes), trust * clustered + (1 - trust) * diffuse
-    return fit_blend(evidence[:, some], held.labels[some], held.shares, usual, 0.5)
-
-
-def hedged(probabilities: Array, evidence: Array, given: Given, shares: Array, error: float) -> Array:
-    """Give the regressions a say in the order of each row's classes, the more so the higher the `error`.
-
-    Where even the best blend gets many labels wrong, clusters and self-training mostly harden mistakes. The
-    regressions are not calibrated, so each row keeps its probabilities and only hands them out anew.
-    """
-    say = 0.7 * np.clip((error - 0.35) / 0.3, 0, 1)
-    offsets = REGRESSION_SCALE * given.shares + np.log(shares / given.shares)
-    for part in slices(len(probabilities) if say else 0, 2048):
-        own, theirs = probabilities[part], softmax(evidence[REGRESSIONS, part].mean(axis=0) + offsets)
-        np.put_along_axis(own, ((1 - say) * own + say * theirs).argsort(axis=1), np.sort(own, axis=1), axis=1)
-    return probabilities
+    kernel = RegressionEvidence(
+        kernel_ridge(projected.features, projected.variance, labels, projection), sampled
+    )
+    support = spread + kernel(anchors.features)
+    second_guess = lesson.soft_labels(START_SHARPNESS * support)
+    at_anchors[QUADRATIC] = quadratic_discriminant(lesson, projected, second_guess, support)
+    of_features = {
+        KERNEL_RIDGE: kernel,
+        # In noisy data the learned metric hardens the first guess's mistakes, so both guesses have a say.
+        LINEAR: linear_discriminant(lesson, (guess + second_guess) / 2),
+        RIDGE: RegressionEvidence(linear_ridge(anchors.features, anchors.variance, labels), sampled),
+    }
+    return Opinions(at_anchors, of_features, cohesion, projection)

@@ -1,93 +1,163 @@
-"""Class probabilities for any row, from its nearest anchors and a linear model of all of them."""
+"""Class probabilities and novelty for any row. Every number that they depend on is stored with them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
-from largescale.blocks import Array, Block, dense, slices
-from largescale.default.blend import Blend, fit_blend
-from largescale.default.gaussians import ClassMoments
-from largescale.default.shares import softmax
-from largescale.graph.weights import heat_weights, rebuilding_weights
+from largescale.blocks import Array, Block, dense, slices, square_norms
+from largescale.default.anchors import LinkedRows, widened
+from largescale.default.evidence import Evidence
+from largescale.default.outliers import isolation
+from largescale.default.probabilities import softmax
+from largescale.default.reach import NoveltyCurve
+from largescale.graph.embedding import Embedding
+from largescale.graph.interpolation import Interpolation
 from largescale.linalg.projection import product
-from largescale.linalg.threads import cross, map_rows, matmul
-from largescale.neighbours.leaves import LeafIndex
-from largescale.neighbours.lists import list_matrix
+from largescale.linalg.threads import parallel_map
 
-VOTERS = 12
-KEPT_CLASSES = 12
-TRIAL_ROWS = 3000
+#: Rows are scored as many at a time as have this many scores, so that the temporaries stay in the cache.
+SCORES_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
-class AnchorPredictor:
-    #: Maps embedded rows to the space in which the anchors are searched.
-    projection: Array
-    index: LeafIndex
-    #: Each anchor's largest probabilities.
+class Scorer:
+    """P(y | x) = (1 − noise)·softmax(scores) + noise·shares, where
+
+    scores = w₀·log(links·votes + floor) + Σₑ wₑ·evidenceₑ(x) + offsets
+    """
+
+    #: For each anchor, what the experts that need the graph made of it: its largest likelihoods.
     votes: sparse.csr_array
-    #: A linear discriminant, for data whose neighbours say little.
-    slopes: Array
+    floor: Array
+    experts: list[Evidence]
+    weights: Array
     offsets: Array
+    noise: float
     shares: Array
-    #: The weights of the vote and of the discriminant.
-    blend: Blend
-    #: The weight that a row outside the anchors should give to its neighbours in the full graph.
-    smoothing: float
-
-    @classmethod
-    def build(cls, features: Array, projection: Array, probabilities: Array, seed: int) -> "AnchorPredictor":
-        """Imitate the anchors' `probabilities`: the blend is fitted on anchors without their own vote."""
-        n, c = probabilities.shape
-        kept = min(c, KEPT_CLASSES)
-        top = map_rows(lambda p: np.argpartition(p, c - kept)[:, c - kept :].astype(np.int32), probabilities)
-        votes = list_matrix(top, np.take_along_axis(probabilities, top, axis=1), c)
-        k = min(VOTERS, n - 1)
-        index = LeafIndex.build(matmul(features, projection), k, seed, recall=0.93)
-        slopes, offsets = ClassMoments.of(features, cross(features, features), probabilities).discriminant()
-        shares = probabilities.mean(axis=0, dtype=np.float64) + 1e-9
-        usual = np.array([1.0, 0.0])
-        draft = cls(projection, index, votes, slopes, offsets, shares, Blend(usual, 0.0), 0.0)
-
-        rng = np.random.default_rng(seed)
-        trial = rng.choice(n, min(n, TRIAL_ROWS), replace=False)
-        others = index.query(index.rows[trial], k + 1).without(trial)
-        # Classes drawn from the probabilities pass their calibration on to the predictor.
-        drawn = (probabilities[trial].cumsum(axis=1)[:, :-1] < rng.random((len(trial), 1))).sum(axis=1)
-        evidence = draft._evidence(features[trial], product(features[trial], projection), *others)
-        blend = fit_blend(evidence, drawn, shares, usual, 1.0)
-        agreement = np.mean(evidence[0].argmax(axis=1) == (probabilities[trial] / shares).argmax(axis=1))
-        return replace(draft, blend=blend, smoothing=0.25 if agreement > 0.9 else 0.0)
-
-    def probabilities(self, features: Array) -> Array:
-        """(n, c) in float32, for embedded rows."""
-        return map_rows(self._probabilities, features, 8192)
 
     @cached_property
     def _votes(self) -> Block:
         # Sparse times dense is the faster product, unless most classes have been dropped.
-        return self.votes.toarray() if self.votes.shape[1] <= 2 * KEPT_CLASSES else self.votes
+        return self.votes.toarray() if 2 * self.votes.nnz >= np.prod(self.votes.shape) else self.votes
 
-    def _probabilities(self, features: Array) -> Array:
+    def evidence(self, rows: LinkedRows) -> list[Array]:
+        handed_down = np.log(dense(rows.links @ self._votes) + self.floor.astype(np.float32))
+        return [handed_down, *(expert(rows.features) for expert in self.experts)]
+
+    def probabilities(self, rows: LinkedRows) -> Array:
+        # No BLAS here: its rounding depends on how many rows come together.
+        scores = self.offsets.astype(np.float32)
+        for weight, evidence in zip(self.weights.astype(np.float32), self.evidence(rows), strict=True):
+            scores = scores + weight * evidence
+        return np.float32(1 - self.noise) * softmax(scores) + (self.noise * self.shares).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class NoveltyModel:
+    """The chance that no labelled row is like a row: the labels do not reach it, or it is an outlier."""
+
+    curve: NoveltyCurve
+    #: For each anchor: its reach, the chance that it is an outlier, and the gap between anchors around it.
+    at_anchors: Array
+    typical_gap: float
+    n_nearest: int
+    fence: float
+    softness: float
+
+    def __call__(self, links: sparse.csr_array, gaps: Array) -> Array:
+        """For rows with these links, which lie `gaps` from the anchors."""
+        reach, outlying, local_gaps = (links @ self.at_anchors).T
+        isolated = expit((isolation(gaps, local_gaps, self.typical_gap) - self.fence) / self.softness)
+        return np.clip(
+            1 - (1 - self.curve(reach)) * (1 - np.maximum(outlying, isolated)), 0, 1, dtype=np.float32
+        )
+
+
+def towards_even(probabilities: Array, novelty: Array) -> Array:
+    """A row that is like no label may be of any class. Its classes keep their order."""
+    pull = np.minimum(novelty, np.float32(0.999))[:, None]
+    return (1 - pull) * probabilities + pull / np.float32(probabilities.shape[1])
+
+
+def parts_of(n_rows: int, n_classes: int) -> list[slice]:
+    return slices(n_rows, int(np.clip(SCORES_AT_ONCE // n_classes, 256, 4096)))
+
+
+@dataclass(frozen=True)
+class AnchorPredictor:
+    """For embedded rows that are not in the graph."""
+
+    #: Maps them to the learned metric, in which their nearest anchors are searched.
+    projection: Array
+    interpolation: Interpolation
+    scorer: Scorer
+    #: None in a model from format 1.
+    novelty: NoveltyModel | None
+
+    def __call__(self, features: Array) -> tuple[Array, Array]:
+        """The probabilities and the novelty, in float32."""
         points = product(features, self.projection)
-        voters = self.index.query(points, min(VOTERS, len(self.index.rows)))
-        # No BLAS from here on: its rounding depends on how many rows come together.
-        weights = self.blend.weights.astype(np.float32)[:, None, None]
-        scores = (weights * self._evidence(features, points, *voters)).sum(axis=0)
-        return self.blend.soften(softmax(scores + np.log(self.shares, dtype=np.float32)), self.shares)
+        nearest = self.interpolation.nearest(points)
+        links = self.interpolation.weights(points, nearest)
+        probabilities = self.scorer.probabilities(LinkedRows(features, links))
+        if self.novelty is None:
+            return probabilities, np.zeros(len(features), np.float32)
+        novelty = self.novelty(links, nearest.distances[:, : self.novelty.n_nearest].mean(axis=1))
+        return towards_even(probabilities, novelty), novelty
 
-    def _evidence(self, features: Array, points: Array, indices: Array, distances: Array) -> Array:
-        weights = heat_weights(distances)
-        for part in slices(len(points), 512):
-            own, voters = points[part], indices[part]
-            together = np.concatenate([own, self.index.rows.take(voters.ravel(), axis=0)])
-            weights[part] *= rebuilding_weights(
-                together, np.arange(len(own)), len(own) + np.arange(voters.size).reshape(voters.shape)
-            )
-        weights /= weights.sum(axis=1, keepdims=True)
-        vote = dense(list_matrix(indices, weights, len(self.index.rows)) @ self._votes)
-        linear = product(features, self.slopes) + self.offsets
-        linear -= linear.max(axis=1, keepdims=True)
-        return np.stack([np.log(vote / self.shares.astype(np.float32) + np.float32(1e-2)), linear])
+
+@dataclass(frozen=True)
+class EmbeddedPredictor:
+    embedding: Embedding
+    anchors: AnchorPredictor
+
+    @property
+    def knows_novelty(self) -> bool:
+        return self.anchors.novelty is not None
+
+    def probabilities_and_novelty(self, rows: Block) -> tuple[Array, Array]:
+        features = self.embedding.as_stored(rows)
+        parts = parts_of(len(features), len(self.anchors.scorer.shares))
+        probabilities, novelty = zip(
+            *parallel_map(lambda part: self.anchors(features[part]), parts), strict=True
+        )
+        return np.concatenate(probabilities), np.concatenate(novelty)
+
+    def probabilities(self, rows: Block) -> Array:
+        return self.probabilities_and_novelty(rows)[0]
+
+
+@dataclass(frozen=True)
+class HandDown:
+    """Scores the training rows, through their links to the hierarchy's groups."""
+
+    scorer: Scorer
+    predictor: AnchorPredictor
+
+    def parts(self, rows: LinkedRows) -> tuple[Array, Array]:
+        """The probabilities if the row is like some label, and the chance that it is like none."""
+        assert self.predictor.novelty is not None
+        points = self.predictor.interpolation.index.rows
+        links = widened(rows.links, len(points))
+        offsets = product(rows.features, self.predictor.projection) - points[links.indices[links.indptr[:-1]]]
+        novelty = self.predictor.novelty(links, np.sqrt(square_norms(offsets)))
+        return self.scorer.probabilities(LinkedRows(rows.features, links)), novelty
+
+    def __call__(self, rows: LinkedRows) -> tuple[Array, Array]:
+        probabilities, novelty = self.parts(rows)
+        return towards_even(probabilities, novelty), novelty
+
+    def two_likeliest(self, rows: LinkedRows) -> tuple[Array, Array]:
+        """Each row's two largest probabilities, and its novelty, in bounded memory."""
+
+        def of_part(part: slice) -> tuple[Array, Array]:
+            probabilities, novelty = self(rows.only(part))
+            return np.sort(probabilities, axis=1)[:, -2:].copy(), novelty
+
+        largest, novelty = zip(
+            *parallel_map(of_part, parts_of(len(rows.features), len(self.scorer.shares))), strict=True
+        )
+        return np.concatenate(largest), np.concatenate(novelty)

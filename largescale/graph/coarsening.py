@@ -3,6 +3,8 @@
 With P the membership matrix, PᵀWP is the groups' graph. It keeps every cut of W that runs between groups.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 
@@ -14,6 +16,20 @@ from largescale.linalg.kmeans import cell_sums, kmeans, nearest_centre
 ROUND_SIZE = 4
 #: A round removes at most this share of the nodes. The rest wait for stronger ties to form.
 ROUND_SHARE = 0.55
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The top level."""
+
+    #: PᵀWP, with the weight inside each group on the diagonal.
+    weights: sparse.csr_array
+    means: Array
+    #: The rows of each group; and the same with all copies of a row counted once, as they are in `means`.
+    sizes: Array
+    masses: Array
+    #: The covariance of the rows about their group's mean.
+    within: Array
 
 
 def contracted(weights: Block, groups: Array, n_groups: int) -> sparse.csr_array:
@@ -76,7 +92,7 @@ def coarsen(weights: Block, n_groups: int, points: Array) -> tuple[Array, int]:
         before, (parents, n) = n, numbered(leaders)
         if n > (1 - ROUND_SHARE / 4) * before and before - n < surplus:
             # Around a few hubs, rounds of the usual size would be as many as the nodes.
-            _merge(order, best, surplus - (before - n), before // n_groups + ROUND_SIZE, leaders)
+            _merge(order, best, min(surplus - (before - n), before // 3), before, leaders)
             parents, n = numbered(leaders)
         groups, weights = parents[groups], contracted(weights, parents, n)
     return groups, n

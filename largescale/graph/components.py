@@ -34,7 +34,7 @@ def find_components(
     stage: Stage, tiles: Tiles, weigh: Callable[[Array], Array] | None, labelled: Array
 ) -> Components:
     """Follow the edges, in both directions, that `weigh` gives a weight; with None, all of them."""
-    title, found = "Following the graph", tiles.homeward(stage)
+    title, found = "Finding connected rows", tiles.homeward(stage)
     counts = list(tiles.map(stage, title, _parts, weigh, found, tiles.block_rows, per_row=60, per_edge=32))
     found.deliver(stage)
     firsts = np.r_[0, np.cumsum(counts)]

@@ -30,6 +30,8 @@ WILD = 10
 FURTHEST = 2.0
 #: Columns are in mixed units when their ranges differ by this factor, and one could outweigh the others.
 MIXED_UNITS = 5
+#: The widest table whose columns the components still tell apart.
+TABLE_COLUMNS = 4 * WIDTH
 #: A table has long tails when a quarter of its columns span this many spreads. A Gaussian spans about 7.
 LONG_TAILS = 25
 
@@ -95,6 +97,11 @@ class Embedding:
     @property
     def width(self) -> int:
         return self.axes.shape[1]
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the columns are in units of their own, and few enough to be recovered from the axes."""
+        return isinstance(self.weighting, ColumnScaling) and len(self.axes) <= TABLE_COLUMNS
 
     def transform(self, block: Block) -> Array:
         """The rows' coordinates, in float32 and within the range of float16."""

@@ -15,7 +15,7 @@ from largescale.engine.job import Job
 from largescale.engine.plan import Needs
 from largescale.engine.regroup import Regroup
 from largescale.engine.stage import Results, Stage
-from largescale.graph.coarsening import coarsen, contracted, smoothed_membership, strongest_edges
+from largescale.graph.coarsening import Groups, coarsen, contracted, smoothed_membership, strongest_edges
 from largescale.graph.components import find_components
 from largescale.graph.edges import ListEdges
 from largescale.graph.tiles import Edges, Tile, cut_into_tiles, cutting_bytes, in_row_order, tile_rows
@@ -31,20 +31,20 @@ TILE_SURPLUS = 4
 GROUPS_PER_ROW, SMOOTHING_STEPS = 6, 3
 #: A group keeps this many edges. Groups of many rows touch hundreds of others, most of them barely.
 GROUP_EDGES = 48
+#: A row with this many copies keeps to its own group, so that they can be told from the rows around them.
+CROWD = 16
+#: The rows that are kept at hand, so that nothing after the fit has to read them all.
+SAMPLE_ROWS = 16_000
 
 
-@dataclass(frozen=True)
-class Groups:
-    """The top level."""
+class SampledRows(NamedTuple):
+    """A uniform sample of `n_random` rows in random order, then a row of each group that it missed."""
 
-    #: PᵀWP, with the weight inside each group on the diagonal.
-    weights: sparse.csr_array
-    means: Array
-    #: The rows of each group; and the same with all copies of a row counted once, as they are in `means`.
-    sizes: Array
-    masses: Array
-    #: The covariance of the rows about their group's mean.
-    within: Array
+    rows: Array
+    features: Array
+    groups: Array
+    shares: Array
+    n_random: int
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Hierarchy:
     groups: Column
     shares: Column
     n_components: int
+    sample: SampledRows
 
 
 class Merged(NamedTuple):
@@ -123,10 +124,10 @@ def _build(stage: Stage, features: Dataset, searched: Dataset, edges: Edges, n_g
         features.column(stage, "groups", np.min_scalar_type(n_groups), kept),
         features.column(stage, "shares", np.float16, kept),
     )
-    sums = features.map(stage, title, _store_links, returned, *columns, per_row=8 * d + 200)
-    return Hierarchy(
-        stage.call(title, _top_level, top, sums, memory=needs.task).get(), *columns, n_components
-    )
+    sampled = stage.share(features.sample(SAMPLE_ROWS, 0))
+    sums = features.map(stage, title, _store_links, returned, *columns, sampled, per_row=8 * d + 200)
+    level, sample = stage.call(title, _top_level, top, sums, sampled, memory=needs.task).get()
+    return Hierarchy(level, *columns, n_components, sample)
 
 
 def _originals(tile: Tile, at_home: Array) -> Array:
@@ -218,34 +219,69 @@ def _link_tile(
 ) -> None:
     (edges, originals), own = merged[number], top.parents[groups.receive(number)[0]]
     first, ids = originals[tile.home], tile.ids[tile.home]
-    moving = tile.home[(first == tile.home) & (kept > 1)]
+    moving = tile.home[(first == tile.home) & (kept > 1) & (np.bincount(first)[first] < CROWD)]
     lists, shares = smoothed_membership((edges + edges.T).tocsr(), own, moving, kept, SMOOTHING_STEPS)
     returned.send(number, ids // block_rows, ids, own[first], first == tile.home, lists[first], shares[first])
 
 
+class BlockSums(NamedTuple):
+    #: The groups that a block's rows are in, and what it adds to each.
+    met: Array
+    sizes: Array
+    masses: Array
+    totals: Array
+    #: Σxxᵀ
+    gram: Array
+    #: The block's sampled rows and its first of each group: their numbers, own groups, features and links.
+    examples: tuple[Array, ...]
+
+
 def _store_links(
-    start: int, block: Array, returned: Regroup, groups: Column, shares: Column
-) -> tuple[Array, ...]:
-    """Returns the groups that the block meets, with their sizes, masses and sums; and its Σxxᵀ."""
+    start: int, block: Array, returned: Regroup, groups: Column, shares: Column, sampled: Array
+) -> BlockSums:
     own, distinct, lists, weights = in_row_order(returned, start // groups.chunk_rows)
     groups.write(start, lists)
     shares.write(start, weights)
-    met, places, sizes = np.unique(own, return_inverse=True, return_counts=True)
+    met, firsts, places, sizes = np.unique(own, return_index=True, return_inverse=True, return_counts=True)
     rows = searchable(block if distinct.all() else block[distinct]).astype(np.float32, copy=False)
     masses = np.bincount(places[distinct], minlength=len(met))
-    return met, sizes, masses, cell_sums(rows, places[distinct], len(met)), cross(rows, rows)
+    some = np.union1d(firsts, sampled[(sampled >= start) & (sampled < start + len(block))] - start)
+    examples = (
+        start + some,
+        own[some],
+        block[some].astype(np.float16),
+        lists[some],
+        weights[some].astype(np.float16),
+    )
+    return BlockSums(
+        met, sizes, masses, cell_sums(rows, places[distinct], len(met)), cross(rows, rows), examples
+    )
 
 
-def _top_level(top: Merged, sums: Results) -> Groups:
-    n, gram = top.weights.shape[0], np.zeros(())
-    sizes, masses, totals = np.zeros(n, np.int64), np.zeros(n, np.int64), None
-    for met, *counts, block_totals, block_gram in sums:
-        totals = np.zeros((n, len(block_gram))) if totals is None else totals
-        sizes[met] += counts[0]
-        masses[met] += counts[1]
-        totals[met] += block_totals
-        gram = gram + block_gram
-    assert totals is not None
+def _top_level(top: Merged, sums: Results, sampled: Array) -> tuple[Groups, SampledRows]:
+    n, d = top.weights.shape[0], len(sums[0].gram)
+    sizes, masses, totals, gram = (
+        np.zeros(n, np.int64),
+        np.zeros(n, np.int64),
+        np.zeros((n, d)),
+        np.zeros((d, d)),
+    )
+    examples = []
+    for block in sums:
+        wanted = np.isin(block.examples[0], sampled) | (sizes[block.examples[1]] == 0)
+        examples.append([values[wanted] for values in block.examples])
+        sizes[block.met] += block.sizes
+        masses[block.met] += block.masses
+        totals[block.met] += block.totals
+        gram += block.gram
     means = totals / masses[:, None]
     within = (gram - cross(means, totals)) / masses.sum() if masses.max() > 1 else np.zeros_like(gram)
-    return Groups(top.weights, means.astype(np.float32), sizes, masses, within)
+
+    rows, own, *values = map(np.concatenate, zip(*examples, strict=True))
+    drawn = np.isin(rows, sampled)
+    order = np.r_[
+        np.random.default_rng(0).permutation(np.flatnonzero(drawn)), np.flatnonzero(~np.isin(own, own[drawn]))
+    ]
+    features, groups, shares = (column[order] for column in values)
+    sample = SampledRows(rows[order], features, groups, shares, len(sampled))
+    return Groups(top.weights, means.astype(np.float32), sizes, masses, within), sample

@@ -148,7 +148,7 @@ def _on_tile(number: int, tiles: Tiles, function: Callable[..., Any], *arguments
 
 
 def cut_into_tiles(stage: Stage, data: Dataset, edges: Edges) -> Tiles:
-    m, title = data.shape[0], "Tiling the graph"
+    m, title = data.shape[0], "Preparing the graph"
     most, memory = tile_rows(m, edges.patch_rows), cutting_bytes(m, edges.patch_rows, edges.degree)
     by_home = Regroup(stage, data.n_blocks, edges.n_patches)
     stage.map(title, _send_home, data.n_blocks, edges, data.block_rows, m, by_home, memory=memory)

@@ -127,7 +127,7 @@ def _build(stage: Stage, data: Dataset, search: Search) -> NeighbourLists:
     arguments: tuple[Any, ...] = stage.share(partition), search.metric, home, rows
     sizes = data.map(
         stage,
-        "Sorting rows into patches",
+        "Sorting rows for the search",
         _scatter,
         data.block_rows,
         *arguments,
@@ -149,7 +149,9 @@ def _build(stage: Stage, data: Dataset, search: Search) -> NeighbourLists:
     )
     arguments = lists, indices, distances, trial
     merged = list(
-        stage.map("Merging lists", _merge, data.n_blocks, *arguments, memory=search.block_bytes(data))
+        stage.map(
+            "Merging the neighbours found", _merge, data.n_blocks, *arguments, memory=search.block_bytes(data)
+        )
     )
     medians = [median for median, _ in merged if median > 0]
     recall = _recall(np.concatenate([found for _, found in merged]), truth.distances, search.distinct)
@@ -173,7 +175,7 @@ def _true_neighbours(stage: Stage, data: Dataset, search: Search, trial: Array) 
     truth = Neighbours.empty(len(trial), k)
     per_row = 16 * data.width if data.sparse or search.metric.name != "euclidean" else 0
     for found in data.map(
-        stage, "Measuring recall", _exact, queries, search.metric, k, per_row=per_row, extra=2e7
+        stage, "Checking the search", _exact, queries, search.metric, k, per_row=per_row, extra=2e7
     ):
         truth.offer(np.arange(len(trial)), *found)
     return truth.without(trial)
@@ -191,7 +193,9 @@ def _partition(stage: Stage, data: Dataset, search: Search, trial: Array, truth:
     wanted = np.unique(np.concatenate(groups))
     places = [np.searchsorted(wanted, group) for group in groups]
     arguments = data.take(stage, "Sampling rows", wanted), places, search, data.shape[0]
-    return stage.call("Planning patches", _plan, *arguments, memory=search.patch_bytes(data)).get()
+    return stage.call(
+        "Planning the neighbour search", _plan, *arguments, memory=search.patch_bytes(data)
+    ).get()
 
 
 def _plan(taken: Results, places: list[Array], search: Search, n_rows: int) -> Partition:

@@ -14,7 +14,7 @@ from largescale.errors import InputError
 from largescale.io.row_ids import ABSENT, REPEATED, id_text, rows_of_ids, sample_of
 from largescale.linalg.threads import thread_count, using_threads
 from largescale.review.context import Show, lines_of
-from largescale.review.interim import weightiest_labels
+from largescale.review.pool import weightiest_labels
 from largescale.review.run import Run
 from largescale.store.lazy import LazyArray
 

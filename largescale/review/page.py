@@ -15,7 +15,7 @@ from largescale.io.tables import Path, check_destination, whole_file
 from largescale.linalg.threads import thread_count, using_threads
 from largescale.review import figures
 from largescale.review.context import RowContext, Show, lines_of
-from largescale.review.interim import unreached_groups
+from largescale.review.pool import unreached_groups
 from largescale.review.run import Run
 from largescale.review.suspects import find_suspects
 from largescale.review.wording import in_words

@@ -21,6 +21,7 @@ import xxhash
 from scipy import sparse
 
 from largescale.store import kinds
+from largescale.store.kinds.upgrade import Pending
 
 PACKAGE = "largescale."
 TAGS = {home: tag for tag, home in kinds.CLASSES.items()}
@@ -113,9 +114,15 @@ class _Reader:
     def __init__(self, data: memoryview, bind: Binder | None, scratch: bool) -> None:
         self.data, self.bind, self.scratch = data, bind, scratch
 
+    def _made(self, value: Any) -> Any:
+        if isinstance(value, Pending):
+            return self._object(value.tag, {name: self._made(item) for name, item in value.fields.items()})
+        return [self._made(item) for item in value] if isinstance(value, list) else value
+
     def _object(self, tag: str, members: dict[str, Any]) -> Any:
         while tag in kinds.UPGRADES:
             tag, members = kinds.UPGRADES[tag](members)
+            members = {name: self._made(value) for name, value in members.items()}
         if tag not in kinds.CLASSES and not self.scratch:
             raise UnknownKindError(tag)
         kind = _own_class(kinds.CLASSES.get(tag, tag))

@@ -1,0 +1,40 @@
+"""Rows that walks from the labels do reach, but that are like no label all the same."""
+
+import numpy as np
+from scipy.special import expit
+
+from largescale.blocks import Array
+from largescale.neighbours.lists import Neighbours
+
+#: A point's gap is its mean distance to this many nearest anchors. More rows together are a cluster.
+NEAREST = 3
+#: A point is an outlier when its isolation exceeds the median by this many times the 95th percentile's lead.
+FENCE = 2.5
+#: The least such excess, since in very regular data the percentile's lead is nearly nothing.
+LEAST_FENCE = 0.08
+#: The copies of a row are unlike the labelled rows if they hold no label where so many are expected.
+EXPECTED_LABELS = 6
+
+
+def gaps(nearest: Neighbours) -> Array:
+    return nearest.distances[:, :NEAREST].mean(axis=1)
+
+
+def isolation(own_gaps: Array, local_gaps: Array, typical_gap: float) -> Array:
+    """The log of a local outlier factor. The typical gap keeps near copies from making it huge."""
+    return np.log((own_gaps + typical_gap) / (local_gaps + typical_gap))
+
+
+def fence_of(isolations: Array) -> tuple[float, float]:
+    """The isolation at which a point is as likely an outlier as not, and how soft that edge is."""
+    middle, high = np.quantile(isolations, [0.5, 0.95])
+    excess = max(FENCE * (high - middle), LEAST_FENCE)
+    return float(middle + excess), float(excess / 12)
+
+
+def unlabelled_crowds(copies: Array, holds_label: Array, n_rows: int, n_labels: int) -> Array:
+    """For each anchor, the chance that its `copies` of a row, such as a blank one, were passed over."""
+    expected = np.minimum(copies * n_labels / np.maximum(n_rows - copies, 1), copies / 8)
+    return np.where(holds_label | (copies == 0), 0, expit(2 * (expected - EXPECTED_LABELS))).astype(
+        np.float32
+    )

@@ -1,0 +1,86 @@
+"""Rows that are unlike every label: finding them, keeping them from the others, and the estimate."""
+
+import numpy as np
+import pytest
+from problems import blobs, reveal
+from sklearn.datasets import load_digits
+
+import largescale as ls
+
+pytestmark = pytest.mark.filterwarnings("ignore::largescale.GraphWarning")
+X, TRUTH = load_digits(return_X_y=True)
+
+
+def fit(X, y, **settings):
+    return ls.SemiSupervisedClassifier(n_jobs=1, **settings).fit(X, y)
+
+
+def at_random(truth, among, n):
+    y, rows = np.full(len(truth), -1), np.random.default_rng(0).permutation(np.flatnonzero(among))[:n]
+    y[rows] = truth[rows]
+    return y
+
+
+@pytest.mark.parametrize("max_anchors", [2000, 500])
+def test_classes_with_no_label_are_flagged_doubted_and_asked_for(max_anchors):
+    unknown = np.isin(TRUTH, [4, 7])
+    model = fit(X, y := at_random(TRUTH, ~unknown, 200), max_anchors=max_anchors)
+    assert model.unreached_[unknown].mean() > 0.8 and model.unreached_[~unknown].mean() < 0.05
+    assert (model.confidence_[unknown] >= 0.9).mean() < 0.05
+    np.testing.assert_array_equal(model.unreached_, model.novelty_ > 0.5)
+    assert (model.predict_novelty(X[unknown] + 0.1) > 0.5).mean() > 0.8
+    assert (model.transduction_ == TRUTH)[~unknown].mean() > 0.96
+    assert model.estimated_accuracy_[1] < (model.transduction_ == TRUTH)[y < 0].mean() + 0.01
+    sheet = ls.suggest(model, 6)
+    assert {4, 7} <= set(TRUTH[sheet.rows]) and sheet["reason"][0] == "unlike any labelled row"
+
+
+def test_a_batch_with_no_label_gets_what_predicting_it_would_give():
+    rng = np.random.default_rng(0)
+    truth = rng.choice(4, 2000, p=[0.6, 0.25, 0.1, 0.05])
+    rows, later = 2.5 * np.eye(10)[truth] + 0.6 * rng.normal(size=(2000, 10)), np.arange(2000) >= 1000
+    rows[later, 9] += 7
+    y = at_random(truth, ~later, 150)
+    model, predicted = fit(rows, y), fit(rows[~later], y[~later]).score(rows[later], truth[later])
+    assert (model.transduction_ == truth)[later].mean() > predicted - 0.03 > 0.9
+    assert model.unreached_[later].mean() > 0.95
+    assert model.estimated_accuracy_[2] - model.estimated_accuracy_[1] > 0.3
+
+
+def test_far_rows_and_scattered_outliers_are_novel():
+    rows, _, y = blobs(600, 12, 3, 8, spread=3)
+    rng = np.random.default_rng(1)
+    rows[np.flatnonzero(y < 0)[:5]] = 15 * rng.normal(size=(5, 12))
+    model = fit(rows, y)
+    assert model.unreached_[np.flatnonzero(y < 0)[:5]].all() and model.unreached_.mean() < 0.03
+    far = np.repeat(10 * rng.normal(size=(6, 12)), 10, axis=0) + rng.normal(size=(60, 12))
+    assert model.predict_novelty(far).min() > 0.5 and model.predict_proba(far).max() < 0.7
+
+
+@pytest.mark.parametrize("max_anchors", [2000, 300])
+@pytest.mark.parametrize("centred", [False, True], ids=["at the edge", "near every row"])
+def test_blank_rows_cost_the_others_nothing(centred, max_anchors):
+    rows, y = X[:900] - centred * X.mean(axis=0), reveal(TRUTH[:900], 5)
+    clean = (fit(rows, y, max_anchors=max_anchors).transduction_ == TRUTH[:900]).mean()
+    model = fit(np.r_[rows, np.zeros((8000, 64))], np.r_[y, np.full(8000, -1)], max_anchors=max_anchors)
+    assert (model.transduction_[:900] == TRUTH[:900]).mean() > clean - 0.02
+    assert model.unreached_[900:].all() and model.unreached_[:900].mean() < 0.05
+    assert model.estimated_accuracy_[1] < 0.3
+
+
+def test_the_estimate_is_not_misled_by_labels_that_were_picked_for_being_hard():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=2000)
+    rows = rng.normal(size=(2000, 4))
+    rows[:, 0] += 2.6 * (truth - 0.5)
+    hard = at_random(truth, np.abs(rows[:, 0]) < 0.6, 150)
+    model = fit(rows, y := np.maximum(hard, at_random(truth, truth >= 0, 60)))
+    assert (model.label_alternative_ == y[y >= 0]).mean() < 0.8
+    assert model.estimated_accuracy_[0] == pytest.approx(
+        (model.transduction_ == truth)[y < 0].mean(), abs=0.05
+    )
+
+
+def test_one_label_per_class_gives_a_wide_interval():
+    _, low, high = fit(X[:500], reveal(TRUTH[:500], 1)).estimated_accuracy_
+    assert high - low > 0.25
