@@ -15,7 +15,7 @@ from largescale.io import row_ids
 from largescale.io.edge_lists import EdgeList
 from largescale.io.formats.columns import values_at
 from largescale.io.formats.matrix import canonical, listing
-from largescale.io.matching import OWN_INDEX, RowNames
+from largescale.io.key_columns import OWN_INDEX, RowNames
 from largescale.io.row_ids import ABSENT, REPEATED, IdIndex, Ids
 from largescale.io.rows import Rows, RowStream
 from largescale.store import records

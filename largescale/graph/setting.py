@@ -21,8 +21,8 @@ from largescale.io.edge_lists import EdgeList, array_edges, edge_list, refuse_di
 from largescale.io.formats import FORMATS, library_of
 from largescale.io.formats.columns import COLUMN_BATCH, Columns, Tabular, find
 from largescale.io.formats.location import COMPRESSIONS, Location
+from largescale.io.key_columns import OWN_INDEX, RowNames
 from largescale.io.label_tables import index_values
-from largescale.io.matching import OWN_INDEX, RowNames
 from largescale.io.row_ids import Ids
 from largescale.io.rows import ArrayRows, Rows
 from largescale.neighbours.search import NeighbourLists

@@ -35,6 +35,7 @@ JOINERS, LOOSE_JOINERS = re.compile(r"[;,|#]"), re.compile(r"[;,|#/+&]")
 RARE = 2
 #: In a shorter word, one letter more often makes another word than a slip.
 SHORTEST_WORD = 4
+SHOWN_SLIPS = 10
 WORD = re.compile(rf"[^\W\d_]{{{SHORTEST_WORD},30}}")
 
 
@@ -177,18 +178,10 @@ def _misspellings(counts: Mapping[str, int]) -> Iterator[tuple[str, str]]:
                     yield name, twin
 
 
-def _refuse_twin(name: str, twin: str, problem: str, counts: Mapping[str, int], source: str) -> None:
-    advice = f"If they are one class, correct it or say --rename {f'{name}={twin}'!r} (rename= in open_data)."
-    raise InputError(
-        f"The labels {name!r} ({counts[name]:,} in {source}) and {twin!r} ({counts[twin]:,}) {problem}. "
-        + _choice(name, advice)
-    )
-
-
-def refuse_slips(
-    counts: Mapping[str, int], sources: Mapping[str, str], typed: set[str], naming: Naming
-) -> None:
-    """Refuse names that look like slips of the hand. The `typed` ones come from text files and sheets."""
+def _slips(
+    counts: Mapping[str, int], typed: set[str], naming: Naming
+) -> Iterator[tuple[str, str | None, str]]:
+    """Each doubtful name, the class that it may stand for, and what is wrong with it."""
 
     def is_rare(name: str, twin: str) -> bool:
         return counts[name] <= RARE and counts[twin] >= 2 * counts[name]
@@ -198,26 +191,39 @@ def refuse_slips(
     for name in sorted(counts, key=lambda name: -counts[name]):
         groups[_bare(name)].append(name)
     for twin, *others in groups.values():
-        for name in others:
+        for name in (name for name in others if name in doubted and spelling(twin) not in naming.kept):
             problem = "differ only in " + (
                 "case or spaces" if squashed(name) == squashed(twin) else "punctuation"
             )
-            if name not in doubted or spelling(twin) in naming.kept:
-                continue
             if typed & {name, twin} or (is_rare(name, twin) and len(twin) >= SHORTEST_WORD):
-                _refuse_twin(name, twin, problem, counts, sources[name])
-            warnings.warn(
-                f"The labels {listing([twin, name])} {problem}. They are kept as separate classes.",
-                stacklevel=2,
-            )
+                yield name, twin, problem
+            else:
+                message = f"The labels {listing([twin, name])} {problem}. They are kept as separate classes."
+                warnings.warn(message, stacklevel=2)
     for name, twin in _misspellings(counts):
         if name in doubted and is_rare(name, twin):
-            _refuse_twin(name, twin, "differ by one letter", counts, sources[name])
-    if joined := [name for name in counts if name in doubted and _joins_classes(name, counts)]:
-        raise InputError(
-            f"Labels in {sources[joined[0]]} name several classes at once: {listing(joined, 5)}. "
-            + _choice(joined[0], "A row takes one class: pick one, or empty the cell.")
-        )
+            yield name, twin, "differ by one letter"
+    for name in counts:
+        if name in doubted and _joins_classes(name, counts):
+            yield name, None, "names several classes, and a row takes one"
+
+
+def refuse_slips(
+    counts: Mapping[str, int], sources: Mapping[str, str], typed: set[str], naming: Naming
+) -> None:
+    """Refuse names that look like slips of the hand. The `typed` ones come from text files and sheets."""
+    if not (slips := list(_slips(counts, typed, naming))):
+        return
+    problems = [
+        f"{name!r} ({counts[name]:,} in {sources[name]}) "
+        + (problem if twin is None else f"and {twin!r} ({counts[twin]:,}) {problem}")
+        for name, twin, problem in slips[:SHOWN_SLIPS]
+    ]
+    more = [f"and {len(slips) - SHOWN_SLIPS:,} more"] * (len(slips) > SHOWN_SLIPS)
+    name, twin, _ = slips[0]
+    rename = f"{name}={twin or 'CLASS'}"
+    advice = f"Correct each, or say --rename {rename!r} (rename= in open_data)."
+    raise InputError(f"Some labels look like slips: {'; '.join(problems + more)}. {_choice(name, advice)}")
 
 
 def _joins_classes(name: str, counts: Mapping[str, int]) -> bool:

@@ -17,10 +17,11 @@ from largescale.io.class_names import Naming, spelling
 from largescale.io.formats import library_of, open_rows
 from largescale.io.formats.columns import ID_NAME, INDEX_NAME, Columns, Tabular, find, folded
 from largescale.io.formats.table import Table
+from largescale.io.key_columns import OWN_INDEX, RowNames
 from largescale.io.label_files import matchers_of, training_set, truth_batches
 from largescale.io.label_tables import KeyedTable, index_values
 from largescale.io.labels import Labels
-from largescale.io.matching import OWN_INDEX, Matcher, RowNames
+from largescale.io.matching import Matcher
 from largescale.io.row_ids import Ids
 
 
@@ -158,7 +159,8 @@ def open_data(
         data = Data(rows, source, label_column, naming=naming, options=options)
         if id_column is not None:
             return data.named_by(id_column)
-        data = _with_own_ids(data)
+        # Looking into a dask DataFrame would compute it.
+        data = data if hasattr(source, "__dask_graph__") else _with_own_ids(data)
     if (
         usual_id in (None, data.id_column)
         or data.ids_declared

@@ -18,6 +18,7 @@ from largescale.io.formats.columns import INDEX_NAME, Columns, folded
 from largescale.io.formats.location import Location
 from largescale.io.formats.matrix import listing
 from largescale.io.label_tables import FRAME_INDEX, columns_in_memory
+from largescale.io.row_values import with_decimal_point
 
 #: What people call the two ends of an edge, and its weight.
 ENDS = (
@@ -90,7 +91,7 @@ class EdgeList:
         try:
             if cells.dtype.kind in "OUT":
                 cells = np.array(
-                    [c.replace(",", ".") if type(c) is str else c for c in cells.tolist()], object
+                    [with_decimal_point(c) if type(c) is str else c for c in cells.tolist()], object
                 )
             return cells.astype(float)
         except (TypeError, ValueError) as error:

@@ -1,11 +1,10 @@
-"""Labels from any number of files, tables and arrays: matched to rows, named, and merged."""
+"""The labels of any number of files, tables and arrays, given their classes and merged."""
 
 import math
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from numbers import Real
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,130 +13,17 @@ from largescale.blocks import Array
 from largescale.errors import InputError, ResourceError
 from largescale.io import class_names
 from largescale.io.class_names import Naming, composed, spelling
-from largescale.io.formats.columns import find
 from largescale.io.formats.matrix import listing
 from largescale.io.formats.numerals import number
-from largescale.io.label_tables import KeyedTable, table_of
+from largescale.io.key_columns import RowNames
+from largescale.io.label_parts import BLANK, Part, check_name, matched_parts
+from largescale.io.label_tables import table_of
 from largescale.io.labels import MISSING_WORDS, TRUTH, Asked, Labels, no_rows
-from largescale.io.matching import Matcher, RowNames, report_absent
-from largescale.io.row_ids import Ids, id_text
+from largescale.io.matching import Matcher
+from largescale.io.row_ids import Ids
 
-#: The peak of matching and merging, for each label and for each distinct name beside its text.
-LABEL_BYTES, NAME_BYTES = 72, 400
 #: The reasons that a sheet gives for rows drawn uniformly at random.
 DRAWN = ("random", "audit")
-BLANK = -1
-
-
-@dataclass(frozen=True)
-class Part:
-    """Some of the labels of one table."""
-
-    table: KeyedTable
-    rows: Array
-    #: For each row, a position in `names`.
-    codes: Array
-    names: list[Any]
-    #: The type of the values, as they were given.
-    dtype: np.dtype[Any]
-    asked: Asked | None = None
-
-    @property
-    def size(self) -> float:
-        return LABEL_BYTES * len(self.rows) + _names_bytes(self.names)
-
-
-def _names_bytes(names: Sequence[Any]) -> float:
-    return sum(NAME_BYTES + 4 * len(name) if isinstance(name, str) else NAME_BYTES for name in names)
-
-
-def _check_name(name: Any) -> None:
-    if not isinstance(name, str | Real | np.bool_):
-        raise InputError(f"Unknown label type: {type(name).__name__}. Labels must be integers or strings.")
-    if isinstance(name, float | np.floating) and not float(name).is_integer():
-        raise InputError("Unknown label type: continuous. Labels must be integers or strings, and finite.")
-
-
-def _coded(batch: Array, known: dict[Any, int], naming: Naming) -> Array:
-    """Each value's position in `known`, which grows, or BLANK. Millions of cells hold few distinct values."""
-
-    def code(name: Any) -> int:
-        if name not in known:
-            if naming.is_blank(name):
-                return BLANK
-            _check_name(name)
-        return known.setdefault(name, len(known))
-
-    if batch.dtype.kind in "biuf":
-        codes, filled = np.full(len(batch), BLANK, np.int32), batch == batch
-        if batch.dtype.kind in "if" and naming.is_blank(-1):
-            filled &= batch != -1
-        names, places = np.unique(batch[filled], return_inverse=True)
-        codes[filled] = np.array([code(name) for name in names.tolist()], np.int32)[places]
-        return codes
-    if batch.dtype.kind not in "OUT":
-        raise InputError(f"Unknown label type: {batch.dtype}. Labels must be integers or strings.")
-    items = batch.tolist()
-    try:
-        distinct = dict.fromkeys(items)
-    except TypeError as error:
-        raise InputError("Unknown label type: each row takes one integer or string.") from error
-    found = {name: code(name) for name in distinct}
-    return np.fromiter(map(found.__getitem__, items), np.int32, len(items))
-
-
-def _pieces(table: KeyedTable, naming: Naming, room: float) -> Iterator[Part]:
-    """The filled lines of a table, or all those of a sheet, in parts of about `room` bytes."""
-    lines, codes, known, dtypes = [no_rows()], [np.empty(0, np.int32)], dict[Any, int](), set[np.dtype[Any]]()
-    seen, held, whole = 0, 0.0, table.is_sheet
-
-    def part() -> Part:
-        dtype = np.result_type(*dtypes) if len({kind.kind for kind in dtypes}) == 1 else np.dtype(object)
-        made = Part(table, np.concatenate(lines), np.concatenate(codes), list(known), dtype)
-        del lines[1:], codes[1:]
-        known.clear()
-        return made
-
-    for batch in table.values():
-        if held > room and not whole:
-            held = 0
-            yield part()
-        n_known, coded = len(known), _coded(batch, known, naming)
-        kept = np.arange(len(coded)) if whole else np.flatnonzero(coded != BLANK)
-        lines.append(seen + kept)
-        codes.append(coded[kept])
-        dtypes |= {batch.dtype} if len(kept) else set()
-        seen, held = seen + len(batch), held + LABEL_BYTES * len(kept) + _names_bytes(list(known)[n_known:])
-    yield part()
-
-
-def _asked(table: KeyedTable, rows: Array) -> Asked:
-    def cells(name: str) -> list[str]:
-        if (column := find(name, table.columns)) is None:
-            return [""] * len(rows)
-        return [id_text(cell) for batch in table.columns[column]() for cell in batch.tolist()]
-
-    confidence = np.array([number(cell) for cell in cells("confidence")], float)
-    return Asked(rows[rows >= 0], np.array(cells("reason"), object)[rows >= 0], confidence[rows >= 0])
-
-
-def _parts(matchers: list[Matcher], naming: Naming, room: float) -> Iterator[Part]:
-    """The labels of each table, with the rows that they belong to."""
-    n_matched = [0] * len(matchers)
-    for i, matcher in enumerate(matchers):
-        table = matcher.table
-        for piece in _pieces(table, naming, room):
-            rows = matcher.rows(piece.rows, filled := piece.codes != BLANK)
-            # A blank among suspect labels means that the given one stands.
-            is_request = table.is_sheet and find("doubt", table.columns) is None
-            kept = filled & (rows >= 0)
-            piece = replace(piece, asked=_asked(table, rows) if is_request else None)
-            piece = replace(piece, rows=rows[kept], codes=piece.codes[kept])
-            n_matched[i] += len(piece.rows)
-            del rows
-            yield piece
-        table.check_filled(n_matched[i], matcher.data.n_rows)
-    report_absent(matchers, n_matched)
 
 
 def _renamed(part: Part, naming: Naming) -> list[Any]:
@@ -198,7 +84,7 @@ def _class_names(parts: list[Part], naming: Naming, learning: bool) -> list[list
     for part, names in zip(parts, named, strict=True):
         for name, count in zip(names, np.bincount(part.codes, minlength=len(names)).tolist(), strict=True):
             if name is not None and count:
-                _check_name(name)
+                check_name(name)
                 counts[name] += count
                 sources[name] = part.table.name
                 (typed if part.table.typed else exact).add(name)
@@ -275,7 +161,7 @@ def _labelled_twice(row: int, names: Array, parts: Sequence[Part] = ()) -> Input
 def training_set(matchers: list[Matcher], naming: Naming, room: float = math.inf) -> Labels:
     """All the labels of some tables, checked for what a classifier should not learn from."""
     parts, held = [], 0.0
-    for part in _parts(matchers, naming, room):
+    for part in matched_parts(matchers, naming, room):
         parts.append(part)
         if (held := held + part.size) > room:
             raise ResourceError(
@@ -295,7 +181,7 @@ def truth_batches(matchers: list[Matcher], naming: Naming, room: float) -> Itera
     """Any number of labels, in batches that fit in `room` bytes, each with its own classes."""
     group, held = list[Part](), 0.0
     repeats = _Repeats(matchers[0].data.n_rows)
-    for part in _parts(matchers, naming, room / 2):
+    for part in matched_parts(matchers, naming, room / 2):
         group.append(part)
         if (held := held + part.size) > room / 2:
             batch, group, held = _merged(group, naming, learning=False), [], 0

@@ -10,9 +10,10 @@ from largescale.blocks import Array
 from largescale.errors import InputError
 from largescale.io.class_names import MISSING_TEXT, spelling
 from largescale.io.formats.numerals import THOUSANDS
+from largescale.io.key_columns import RowNames
 from largescale.io.label_tables import KeyedTable, table_of
 from largescale.io.labels import MISSING_WORDS, no_rows
-from largescale.io.matching import Matcher, RowNames, report_absent
+from largescale.io.matching import Matcher, report_absent
 
 #: Squares and sums of larger values overflow.
 LARGEST_NUMBER = 1e30
@@ -20,14 +21,17 @@ LARGEST_NUMBER = 1e30
 BLANKS = {text.casefold() for text in MISSING_TEXT - {"-1", "-1.0"}} | {*MISSING_WORDS, "none"}
 
 
+def with_decimal_point(text: str) -> str:
+    """A decimal comma as a point. One that could mark thousands stays, so that the number is refused."""
+    return text.replace(",", ".") if "," in text and not re.fullmatch(THOUSANDS, text.strip()) else text
+
+
 def _numbers(batch: Array, table: KeyedTable, unlabelled: Sequence[str]) -> Array:
     def value_of(cell: Any) -> float:
         text = str(cell).strip()
         if text.casefold() in BLANKS or (unlabelled and spelling(cell) in unlabelled):
             return np.nan
-        if table.typed and not re.fullmatch(THOUSANDS, text):
-            cell = text.replace(",", ".")
-        return float(cell)
+        return float(with_decimal_point(text) if table.typed else cell)
 
     try:
         if batch.dtype.kind in "biuf" and not unlabelled:

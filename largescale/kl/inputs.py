@@ -8,7 +8,7 @@ import numpy as np
 from largescale.blocks import Array
 from largescale.errors import InputError
 from largescale.io.data import Data, label_matchers
-from largescale.io.matching import RowNames
+from largescale.io.key_columns import RowNames
 from largescale.io.row_values import numbers_for, read_numbers
 
 

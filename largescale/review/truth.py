@@ -10,9 +10,10 @@ from largescale.blocks import slices
 from largescale.io.class_matcher import ClassMatcher as ClassMatcher
 from largescale.io.class_names import Naming
 from largescale.io.data import label_sources, truth_naming
-from largescale.io.label_files import LABEL_BYTES, matchers_of, truth_batches
+from largescale.io.key_columns import RowNames
+from largescale.io.label_files import matchers_of, truth_batches
+from largescale.io.label_parts import LABEL_BYTES
 from largescale.io.labels import Labels
-from largescale.io.matching import RowNames
 from largescale.io.row_ids import counting
 from largescale.review.run import Run
 

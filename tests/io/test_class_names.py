@@ -129,6 +129,11 @@ def test_names_that_are_only_alike_stay_apart(read_names, names):
         assert read_names(names) == names
 
 
+def test_every_slip_is_named_at_once(read_names):
+    with pytest.raises(InputError, match=r"'rose\.'.*'card_arival'.*'a#b'"):
+        read_names([*["card_arrival", "rose", "a", "b"] * 4, "card_arival", "rose.", "a#b"])
+
+
 def test_one_accent_in_two_forms_is_one_class(read_names):
     assert read_names(["café", unicodedata.normalize("NFD", "café"), "thé"]) == ["café", "café", "thé"]
 
