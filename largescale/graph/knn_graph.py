@@ -1,6 +1,5 @@
 """The neighbour graph as users hold it."""
 
-import os
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -174,20 +173,6 @@ class Graph:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(portable(replace(self)))
-
-
-def given_lists(graph: Any, n_rows: int) -> NeighbourLists:
-    """The neighbour lists of a Graph, or of the saved graph or run at a path."""
-    if isinstance(graph, str | os.PathLike):
-        kind, saved = runs.read(graph)
-        graph = saved if kind == "graph" else saved.fitted.training and saved.fitted.training.graph
-    if not isinstance(graph, Graph) or graph.lists is None:
-        raise InputError(
-            "graph must be a Graph from knn_graph, or the path of a saved graph or of a run with one."
-        )
-    if graph.n_rows != n_rows:
-        raise InputError(f"The graph has {graph.n_rows:,} rows, but the data has {n_rows:,}.")
-    return graph.lists
 
 
 def warn_of_low_recall(lists: NeighbourLists) -> None:

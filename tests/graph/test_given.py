@@ -189,3 +189,14 @@ def test_a_graph_goes_into_obsp_by_id():
     adata.obs_names = [f"other-{i}" for i in range(N)]
     with pytest.raises(InputError, match="not each on one row"):
         graph.to_anndata(adata)
+
+
+def test_a_graph_with_no_features_labels_its_rows():
+    groups = np.arange(N) % 2
+    joined = np.argwhere(np.triu(groups[:, None] == groups, 1))
+    edges = pd.DataFrame({"source": IDS[joined[:, 0]], "target": IDS[joined[:, 1]]}).sample(
+        frac=1, random_state=0
+    )
+    model = ls.SemiSupervisedClassifier(graph=edges).fit(None, dict(zip(IDS[:6], groups[:6], strict=True)))
+    assert ls.evaluate(model, pd.Series(groups, IDS)).accuracy == 1
+    assert model.graph_.to_scipy().nnz == 2 * len(edges)

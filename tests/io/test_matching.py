@@ -7,9 +7,11 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
+from click.testing import CliRunner
 from sklearn.model_selection import cross_val_score
 
 import largescale as ls
+from largescale.cli import fit
 from largescale.errors import InputError, ResourceError
 from largescale.io.data import training_labels
 from largescale.io.row_ids import id_codes
@@ -280,3 +282,14 @@ def test_cross_validation_takes_aligned_frames_and_refuses_others():
     assert cross_val_score(ls.LSR(), frame, y, cv=ls.SemiSupervisedKFold(2)).tolist() == [1, 1]
     with pytest.raises(InputError, match="another order"):
         list(ls.SemiSupervisedKFold(2).split(frame, y.iloc[ORDER]))
+
+
+def test_a_run_remembers_its_id_column(tmp_path):
+    data = saved(FRAME.assign(sku=IDS["integers"]), tmp_path / "rows.csv", index=False)
+    y = saved(pd.DataFrame({"sku": IDS["integers"], "label": TRUE})[:12], tmp_path / "y.csv", index=False)
+    arguments = [str(data), "--labels", str(y), "--model", "lsr", "--out", str(tmp_path / "run"), "--quiet"]
+    for declared in (["--id-column", "sku"], []):
+        assert CliRunner().invoke(fit.command, arguments + declared).exit_code == 0
+        model = ls.load(tmp_path / "run")
+        assert model.feature_names_in_.tolist() == list("abc")
+        assert ls.evaluate(model, pd.Series(TRUE, IDS["integers"]).iloc[ORDER]).accuracy == 1
