@@ -238,6 +238,7 @@ def graph_rows(
     ids: Ids | None
     if isinstance(opened, Graph):
         n, ids, id_column = opened.n_rows, opened.ids, _id_name(opened)
+        graph = opened  # A run may be refitted on its own graph, so its path is not an input to protect.
     else:
         one_per_row = isinstance(y, list | np.ndarray) and label_sources(y)[0] is not y
         (n, ids), id_column = _nodes(opened, len(y) if one_per_row else 0), id_column or "id"

@@ -24,6 +24,8 @@ from largescale.io.row_ids import Ids
 
 #: The reasons that a sheet gives for rows drawn uniformly at random.
 DRAWN = ("random", "audit")
+#: Labels that take no more bytes than this are never why a limit is too low. The plan says what is.
+LEAST_ROOM = 4e6
 
 
 def _renamed(part: Part, naming: Naming) -> list[Any]:
@@ -160,7 +162,7 @@ def _labelled_twice(row: int, names: Array, parts: Sequence[Part] = ()) -> Input
 
 def training_set(matchers: list[Matcher], naming: Naming, room: float = math.inf) -> Labels:
     """All the labels of some tables, checked for what a classifier should not learn from."""
-    parts, held = [], 0.0
+    parts, held, room = [], 0.0, max(room, LEAST_ROOM)
     for part in matched_parts(matchers, naming, room):
         parts.append(part)
         if (held := held + part.size) > room:
