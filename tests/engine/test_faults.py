@@ -198,7 +198,7 @@ def test_input_that_fails_in_a_later_pass_is_retried_and_the_work_is_kept(
     monkeypatch.setattr(Location, "open", failing)
     command = ["fit", "rows.npy", "--labels", "labels.npy", "--out", "run", "--model", "ssgrelsr"]
     failed = CliRunner().invoke(cli, [*command, "--quiet"])
-    assert failed.exit_code == 1 and len(failed.stderr.splitlines()) == 1 and "rows.npy" in failed.stderr
+    assert failed.exit_code == 1 and len(failed.stderr.splitlines()) == 1 and "is kept" in failed.stderr
     budget[0] = 2 * passes
     again = CliRunner().invoke(cli, command)
     assert again.exit_code == 0 and "Finding neighbours" not in again.stderr and budget == [0], again.stderr
