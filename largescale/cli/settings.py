@@ -30,7 +30,7 @@ HELP = {
     "metric": "euclidean, cosine or another of pynndescent's.",
     "metric_params": 'The metric\'s arguments, such as {"p": 3}.',
     "n_candidates": "How many near rows may rebuild a row; none for all rows.",
-    "n_components": "The number of Nystrom landmarks.",
+    "n_components": "The number of rbf landmarks, or half the number of groups for the graph kernel.",
     "n_neighbors": "Neighbours per row.",
     "patch_rows": "The most rows searched at once.",
     "prior": "A weight for each feature, as a list or a .npy file; 0 masks a feature.",
@@ -39,7 +39,7 @@ HELP = {
     "solver": "auto, or matrix_free never to form a d x d matrix.",
     "sparsity": "The penalty on the weights of the sparse graph, or auto.",
     "tol": "The relative change at which to stop.",
-    "weights": "heat or heat_unsquared.",
+    "weights": "heat, heat_unsquared, mutual, or auto: mutual with the rbf kernel, else heat.",
 }
 
 

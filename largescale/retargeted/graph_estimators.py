@@ -192,7 +192,7 @@ class SSGReLSR(GraphModel):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **GraphModel._parameter_constraints,
         "n_neighbors": [POSITIVE_INT, AUTO],
-        "weights": [StrOptions({"heat", "heat_unsquared"})],
+        "weights": [StrOptions({"auto", "heat", "heat_unsquared", "mutual"})],
         "bandwidth": [POSITIVE, AUTO],
         "sparsity": [NON_NEGATIVE, AUTO],
     }
@@ -204,7 +204,7 @@ class SSGReLSR(GraphModel):
         graph: Any = "knn",
         graph_weight: float | str = "auto",
         n_neighbors: int | str = "auto",
-        weights: str = "heat",
+        weights: str = "auto",
         bandwidth: float | str = "auto",
         n_candidates: int | str | None = "auto",
         sparsity: float | str = "auto",
@@ -240,7 +240,7 @@ class SSGReLSR(GraphModel):
         return super()._list_length() if self._is_sparse() else (self.n_neighbors, NEIGHBOURS)
 
     def _heat(self, data: Dataset, lists: NeighbourLists) -> Heat:
-        power = 2 if self.weights == "heat" else 1
+        power = 1 if self.weights == "heat_unsquared" else 2
         if (bandwidth := number_or_none(self.bandwidth)) is None:
             return Heat.adapted(lists.typical, power)
         rescaled = self.rescale and lists.metric.name in ("euclidean", "l2")
@@ -259,7 +259,9 @@ class SSGReLSR(GraphModel):
             return regression.fit_given(), graph
         if not self._is_sparse():
             heat = self._heat(regression.data, graph.lists)
-            return regression.fit_heat(graph.lists.indices, heat), replace(graph, heat=heat)
+            mutual = self.weights == "mutual" or (self.weights == "auto" and self.kernel == "rbf")
+            result = regression.fit_heat(graph.lists.indices, heat, mutual)
+            return result, replace(graph, learned=result.learned) if mutual else replace(graph, heat=heat)
         if (sparsity := number_or_none(self.sparsity)) is None:
             unit = self.rescale or self.kernel != "linear"
             sparsity = SPARSITY * (1 if unit else survey.spread**2 + survey.mean @ survey.mean)

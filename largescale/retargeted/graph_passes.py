@@ -23,8 +23,12 @@ from largescale.retargeted.s_step import Costs, represent, represent_exactly
 from largescale.retargeted.w_step import ASSEMBLED_WIDTH, LinearFit
 from largescale.store.stores import Column
 
-#: By default the reconstruction term weighs this many times the graph term.
-RECONSTRUCTION_RATIO = 0.3
+#: By default the reconstruction term weighs this many times the graph term. Less lets the scores cut the
+#: edges that they disagree with, which rbf features would use to confirm their own mistakes.
+RECONSTRUCTION_RATIOS = {"linear": 0.3, "rbf": 10.0, "graph": 0.3}
+#: With weights="mutual", an edge that only one of its rows lists keeps this share of its weight. Such edges
+#: lead to hubs and across gaps, and the share keeps every row attached.
+ONE_SIDED_SHARE = 0.05
 #: The tolerance of the W step inside a round of SSGLReLSR, as a share of the rounds' own, and its most steps.
 INNER_TOLERANCE, INNER_ROUNDS = 0.1, 200
 
@@ -145,10 +149,12 @@ class GraphRegression:
 
         return self.stage.checkpoint(solve)
 
-    def fit_heat(self, indices: Column, heat: Heat) -> GraphFit:
-        """On the graph with an edge wherever either row lists the other."""
+    def fit_heat(self, indices: Column, heat: Heat, mutual: bool) -> GraphFit:
+        """On the graph with an edge wherever either row lists the other. `mutual` favours two-way edges."""
         lists = self.tiles.gather_columns(self.stage, "Finding mutual neighbours", indices)
-        return self._fit_fixed(_heat_term, lists, heat)[0]
+        out = self.stage.results() if mutual else None
+        result, width = self._fit_fixed(_heat_term, lists, heat, out)
+        return result if out is None else replace(result, learned=self._in_row_order(out, width))
 
     def fit_given(self) -> GraphFit:
         """On the edges' own weights, which are symmetric."""
@@ -169,7 +175,7 @@ class GraphRegression:
             arguments = "Learning the first graph", self.formable, _learned_term, None, first
             penalties = stage.checkpoint(lambda part: self._chosen_penalties(self._term(part, *arguments)))
         g, tol = penalties.graph_weight, INNER_TOLERANCE * model.tol
-        r = (RECONSTRUCTION_RATIO * g or 1.0) if reconstruction_weight is None else reconstruction_weight
+        r = reconstruction_weight or RECONSTRUCTION_RATIOS[model.kernel] * g or 1.0
         fit = replace(self.problem, alpha=penalties.alpha).solve(None, None, tol, INNER_ROUNDS)
         objective = list[float]()
         while len(objective) < model.max_iter:
@@ -223,8 +229,16 @@ class _SStep:
 
 
 def _heat_term(
-    number: int, tile: Tile, rows: Regroup, features: FeatureMap, assembled: bool, lists: Regroup, heat: Heat
+    number: int,
+    tile: Tile,
+    rows: Regroup,
+    features: FeatureMap,
+    assembled: bool,
+    lists: Regroup,
+    heat: Heat,
+    out: Results | None,
 ) -> TileTerm:
+    """With `out`, one-sided edges are weakened, and the lists A of the graph (A + Aᵀ) / 2 are kept there."""
     targets = tile.lists(tile.targets)
     listed, own = np.ascontiguousarray(lists.receive(number)[0][:, : targets.shape[1]]), tile.ids[tile.home]
 
@@ -232,8 +246,13 @@ def _heat_term(
         return (np.take(listed, targets[part], axis=0) == own[part, None, None]).any(axis=2)
 
     # An edge that both rows list is met twice.
-    weights = heat(tile.values) * np.where(map_rows(is_mutual, np.arange(len(own)), 1024).ravel(), 0.5, 1)
-    return tile_term(tile.matrix(weights), features(rows.receive(number)[0]), assembled)
+    mutual = map_rows(is_mutual, np.arange(len(own)), 1024).ravel()
+    weights = heat(tile.values) * np.where(mutual, 0.5, 1 if out is None else ONE_SIDED_SHARE)
+    if out is not None:
+        out.put(number, (None, tile.lists(2 * weights).astype(features.dtype)))
+    return tile_term(
+        tile.matrix(weights), features(rows.receive(number)[0]), assembled, 0.0, targets.shape[1]
+    )
 
 
 def _given_term(number: int, tile: Tile, rows: Regroup, features: FeatureMap, assembled: bool) -> TileTerm:

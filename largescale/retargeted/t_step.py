@@ -42,8 +42,8 @@ def dragged_targets(scores: Array, labels: Array) -> Targets:
 def margin_targets(scores: Array, labels: Array) -> Targets:
     """ReLSR: the row's class leads every other by at least 1.
 
-    With the shortfalls v_j = 1 + r_j − r_y, the targets are t_y = r_y + Δ and t_j = r_j + min(Δ − v_j, 0). The
-    lift Δ solves Δ = Σ max(v_j − Δ, 0), so it is the most of (the sum of the k largest v) / (k + 1), or 0.
+    With the shortfalls v_j = 1 + r_j − r_y, the targets are t_y = r_y + Δ and t_j = r_j + min(Δ − v_j, 0).
+    The lift Δ solves Δ = Σ max(v_j − Δ, 0), so Δ = max over k of (the sum of the k largest v) / (k + 1).
     """
     n, c = scores.shape
     own = np.arange(n), labels

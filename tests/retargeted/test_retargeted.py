@@ -1,6 +1,7 @@
 """The retargeted family against dense oracles."""
 
 import tracemalloc
+import warnings
 
 import dask
 import numpy as np
@@ -63,6 +64,18 @@ def test_the_knn_graph_has_an_edge_where_either_row_lists_the_other(weights, pow
     np.testing.assert_allclose(
         model.graph_.to_scipy().toarray(), (listed | listed.T) * np.exp(-(table**power) / 3), rtol=1e-5
     )
+
+
+def test_mutual_weights_weaken_one_sided_edges_and_are_the_ones_minimised(small_blocks):
+    X, _, y = blobs(400)
+    settings = {"graph": ls.knn_graph(X, 4), "patch_rows": 100, "graph_weight": 0.1, "bandwidth": 3.0, **RAW}
+    model = ls.SSGReLSR(0.2, weights="mutual", **settings).fit(X, y)
+    table, nearest = true_distances(X, 4)
+    listed = table <= nearest[:, -1:]
+    S = np.where(listed & listed.T, 1, 0.05) * (listed | listed.T) * np.exp(-(table**2) / 3)
+    np.testing.assert_allclose(model.graph_.to_scipy().toarray(), S, rtol=1e-5)
+    M = 0.2 * np.eye(6) + 0.1 * X.T @ laplacian(S) @ X
+    assert model.objective_[-1] == pytest.approx(optimum("ReLSR", X[y >= 0], y[y >= 0], M, False), rel=1e-5)
 
 
 @pytest.mark.parametrize("n_candidates", [8, None])
@@ -210,3 +223,13 @@ def test_the_objective_never_rises_where_a_full_newton_step_would_overshoot(name
     X, truth, _ = blobs(150, 5, 6, spread=3)
     model = getattr(ls, name)(alpha=1e-6).fit(X, truth)
     assert model.converged_ and never_rises(model.objective_)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_solve_that_has_converged_lets_no_common_offset_into_the_scores(seed):
+    X, truth, _ = blobs(30, 40, seed=seed)
+    model = ls.ReLSR(alpha=50.0, tol=0, max_iter=8)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        warnings.simplefilter("error", RuntimeWarning)
+        np.testing.assert_allclose(model.fit(X, truth).decision_function(X).sum(axis=1), 0, atol=1e-9)
