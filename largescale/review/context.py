@@ -52,7 +52,7 @@ class RowContext:
         taken: Collection[str],
     ) -> "RowContext":
         """`taken` holds the names of the columns that will stand beside these."""
-        title = ids and (f"{ids.name}_id" if ids.name in ("row", *taken) else ids.name)
+        title = None if ids is None else f"{ids.name}_id" if ids.name in ("row", *taken) else ids.name
         shown = shown_columns(show, origin, ids, n_rows, data=data, taken=["row", title or "", *taken])
         return cls(ids, title, shown, [origin and origin.address, data])
 

@@ -78,7 +78,7 @@ class Explanation:
         if self.influences:
             lines.append("The labelled rows that weighed most:")
         elif self.source != "given":
-            lines.append("No labelled row has any weight here.")
+            lines.append("No path through the graph leads to a labelled row, or the model has no graph.")
         table = [
             [f"{other.weight:6.1%}", _printable(other.label), f"row {_named(other.row, other.id)}"]
             + [_printable(text or "") for text in other.shown.values()]

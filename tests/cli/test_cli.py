@@ -133,6 +133,18 @@ def test_fit_takes_column_choices_and_class_names_and_remembers_its_ids(files):
         assert (understood["columns"], understood["labels_per_class"]) == (list(used), {"a": 8, "b": 4})
 
 
+def test_a_graph_alone_is_fitted_and_reviewed(files):
+    X, truth, _ = files
+    nearest = np.asarray(ls.knn_graph(X, 5).indices)
+    pd.DataFrame({"source": np.arange(400).repeat(5), "target": nearest.ravel()}).to_csv(
+        "edges.csv", index=False
+    )
+    invoke("fit --graph edges.csv --labels labels.npy --out run")
+    assert ls.evaluate("run", truth).accuracy > 0.9
+    for line in ("suggest run -n 3", "suggest run --suspect", "why run 1", "report run"):
+        invoke(line)
+
+
 def test_ids_and_labels_in_the_data_stay_out_of_the_features(files, tmp_path):
     X, truth, y = files
     ids = [f"{i:04}" for i in range(400)]
@@ -168,7 +180,7 @@ def test_a_dry_run_states_its_needs_and_writes_nothing(command, files, tmp_path)
         ("fit rows.zarr --labels nowhere.npy --out fresh.zarr", "no such file"),
         ("fit --labels labels.npy --out run.zarr", "Give DATA"),
         ("fit rows.zarr --out run.zarr", "Give labels"),
-        ("fit rows.zarr --labels short.npy --out run.zarr", "399 labels in short.npy for 400 rows"),
+        ("fit rows.zarr --labels short.npy --out run.zarr", "399 labels for 400 rows"),
         ("fit holes.npy --labels labels.npy --out run.zarr", "Row 77 holds NaN"),
         ("fit holes.npy --labels labels.npy --out fresh.zarr", "Row 77 holds NaN"),
         ("fit rows.zarr --labels labels.npy --out rows.zarr", "also the input"),

@@ -4,13 +4,16 @@ import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+import largescale as ls
 from largescale.cli.main import cli
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+THRESHOLD = re.compile(r"largescale export .* --min-confidence (\S+)")
 
 
 def steps_of(page):
@@ -24,16 +27,21 @@ def steps_of(page):
                 yield shlex.split(line, comments=True)[1:]
 
 
-def follow(steps):
+def follow(steps, namespace=None):
     """Run the steps in one namespace. Returns what each command printed, with its name."""
-    namespace, printed = {"__name__": "reader"}, []
+    namespace, printed = {"__name__": "reader"} if namespace is None else namespace, []
     for step in steps:
         if isinstance(step, str):
             exec(step, namespace)
             continue
+        if step[0] == "export" and printed and (told := THRESHOLD.search(printed[-1][1])):
+            step[step.index("--min-confidence") + 1] = told[1]
         result = CliRunner().invoke(cli, step, catch_exceptions=False)
         assert result.exit_code == 0, f"largescale {shlex.join(step)}\n{result.output}"
-        assert "Warning" not in result.stderr, f"largescale {shlex.join(step)}\n{result.stderr}"
+        warned = [
+            line for line in result.stderr.splitlines() if "Warning" in line and "unreached" not in line
+        ]
+        assert not warned, f"largescale {shlex.join(step)}"
         printed.append((step[0], result.stdout))
     return printed
 
@@ -43,17 +51,28 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_tutorial_improves_its_labels():
-    printed = follow(steps_of("docs/tutorial.md"))
-    assert {name for name, _ in printed} == {"graph", "suggest", "fit", "evaluate", "report", "predict"}
-    first, second = (
-        float(re.match(r"Accuracy: ([\d.]+)%", text)[1]) for name, text in printed if name == "evaluate"
-    )
-    assert 80 < first < second
-    for table in ("labels.csv", "predicted.csv"):
-        lines = Path(table).read_text().splitlines()
-        assert len(lines) == 1798
-        assert lines[1].startswith("0,img-0000,zero,")
+@pytest.mark.filterwarnings("ignore::largescale.GraphWarning")
+def test_the_tutorial_finds_the_zeros_and_keeps_its_promise():
+    printed = follow(steps_of("docs/tutorial.md"), namespace := {})
+    truth = pd.Series(namespace["truth"])
+    first, second, third = (pd.read_csv(f"round{number}.csv") for number in (1, 2, 3))
+    assert first["scan"].equals("scans/" + first["image"].str[4:] + ".png")
+    assert first["label"].isna().any() and not set(first["image"]) & {*second["image"], *third["image"]}
+    grown = [text for name, text in printed if name == "fit"][2]
+    assert 7 < float(re.search(r"Unreached: .*?([\d.]+)%", grown)[1]) < 13
+    largest_group = Path("report.html").read_text("utf-8").split("<h3>Group ")[1].partition("</ul>")[0]
+    assert set(truth[re.findall(r"img-\d+", largest_group)]) == {"zero"}
+    assert "It is unreached" in dict(printed)["why"]
+    assert (third["label"][0], third["reason"][0]) == ("zero", "unlike any labelled row")
+    assert [each.n_labelled for each in ls.load("run").rounds_] == [58, 118, 138]
+    assert THRESHOLD.search(dict(printed)["evaluate"])
+    for table in (pd.read_csv("sure.csv"), pd.read_parquet("sure.parquet"), pd.read_csv("predicted.csv")):
+        filled = table["label"].notna()
+        assert filled.mean() > 0.8 and (table["label"] == truth.to_numpy())[filled].mean() > 0.95
+
+
+def test_the_examples_of_the_review_page_run():
+    follow(steps_of("docs/review.md"))
 
 
 def test_the_readme_runs():

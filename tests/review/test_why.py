@@ -33,7 +33,7 @@ def command(folder, *arguments, code=0):
     return result.output
 
 
-@pytest.mark.parametrize("name", ["SemiSupervisedClassifier", "SSGReLSR", "LSR"])
+@pytest.mark.parametrize("name", ["SemiSupervisedClassifier", "SSGReLSR"])
 def test_it_agrees_with_the_model_and_names_labels_of_the_class(name, tmp_path):
     model = run_with([f"s{row}" for row in range(150)], tmp_path, name)
     found = ls.why(model, ROW, 3, show=["text"])
@@ -53,6 +53,7 @@ def test_it_agrees_with_the_model_and_names_labels_of_the_class(name, tmp_path):
 
 def test_numbers_are_ids_where_the_ids_are_numbers(tmp_path):
     model = run_with(np.arange(150)[::-1] + 100, tmp_path, "LSR")
+    assert ls.why(model, ROW).influences == [] and "has no graph" in str(ls.why(model, ROW))
     assert [found.row for found in ls.why(model, [120, "120"])] == [120, 129]
     assert json.loads(command(tmp_path, 120, "--json"))["rows"][0]["row"] == 129
     assert json.loads(command(tmp_path, 120, "--rows", "--json"))["rows"][0]["id"] == 129
