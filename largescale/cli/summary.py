@@ -52,6 +52,12 @@ def summarise(model: Any) -> tuple[dict[str, Any], list[str]]:
         lines.append(f"From the labels alone: {_interval(facts['baseline_accuracy'])}")
     if labelling is not None and training.graph is not None:
         lines.append(_unreached(labelling.n_unreached, facts["n_rows"]))
+    if labelling is not None and (n_blank := len(training.labels.skipped)):
+        facts["n_left_blank"] = n_blank
+        lines.append(
+            f"Left blank in the sheets, and not asked for again: {n_blank:,}. A row that fits no class "
+            'teaches more if it is labelled "other".'
+        )
     if rounds := rounds_of(model._fitted):
         facts["rounds"] = [each._asdict() for each in rounds]
         lines += _curve(rounds) if len(rounds) > 1 else []

@@ -174,7 +174,7 @@ def test_a_row_left_blank_is_asked_again_only_in_an_audit():
     run("suggest run -n 30 --out blank.xlsx")
     blank = set(pd.read_excel("blank.xlsx")["row"])
     assert set(ls.suggest("run", 30)) == blank
-    run("fit x.parquet --labels given.csv --labels blank.xlsx --out run")
+    assert "not asked for again: 30." in run("fit x.parquet --labels given.csv --labels blank.xlsx --out run")
     again = ls.suggest("run", 30)
     assert len(again) == 30 and not blank & set(again)
     assert blank < set(ls.suggest("run", len(X), random=True))
