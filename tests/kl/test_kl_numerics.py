@@ -219,3 +219,9 @@ def test_regression_finds_the_bulk_where_the_targets_vary_far_more_than_their_er
     X, coef = rng.standard_t(2, size=(400, 20)), rng.normal(size=20)
     y = X @ coef + 0.01 * rng.normal(size=400) + (np.arange(400) < 160) * rng.normal(10, 3, 400)
     np.testing.assert_allclose(fit(X, y).coef, coef, atol=0.01)
+
+
+def test_heavy_tails_first_keep_a_small_group_from_being_taken_for_outliers():
+    X, y, _ = regression()
+    rare = np.arange(400) >= 380
+    assert fit(np.column_stack([X, rare]), y + 200 * rare).coef[-1] == pytest.approx(200, abs=0.5)
