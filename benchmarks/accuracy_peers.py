@@ -8,21 +8,26 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 from sklearn.svm import SVC
 
 PEERS = ["logistic", "SVC", "self-training", "spreading", "Laplace", "Poisson"]
-SUPERVISED = PEERS[:2]
+SUPERVISED = ["logistic", "SVC", "forest"]
 
 
 class Peers:
     """All peers on one set: rows centred (unless sparse) and scaled to unit mean square norm."""
 
-    def __init__(self, X, truth, cache):
+    def __init__(self, X, truth, cache, users=False, standardise=False):
+        """The `users` protocol adds a forest, and penalises logistic regression more."""
+        self.names, self.C, self.standardise = PEERS + ["forest"] * users, 10 if users else 100, standardise
         self.raw, self.truth, self.cache = X, truth, Path(cache)
-        self.digest = hashlib.sha1((X.data if sparse.issparse(X) else X).tobytes() + truth.tobytes())
+        self.digest = hashlib.sha1(
+            (X.data if sparse.issparse(X) else X).tobytes() + truth.tobytes() + bytes([users, standardise])
+        )
 
     @cached_property
     def X(self):
@@ -31,6 +36,8 @@ class Peers:
             X = sparse.csr_matrix((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape)
             return X / np.sqrt((X.data**2).sum() / X.shape[0])
         X -= X.mean(0)
+        if self.standardise:
+            X /= np.where(X.std(0) > 0, X.std(0), 1)
         return X / np.sqrt((X**2).sum() / len(X))
 
     @cached_property
@@ -45,9 +52,13 @@ class Peers:
 
         shown = np.flatnonzero(labels >= 0)
         classes, codes = np.unique(labels[shown], return_inverse=True)
-        logistic = LogisticRegression(C=100, max_iter=300)
+        logistic = LogisticRegression(C=self.C, max_iter=300)
         if peer in SUPERVISED:
-            model = logistic if peer == "logistic" else SVC(C=10)
+            model = {
+                "logistic": logistic,
+                "SVC": SVC(C=10),
+                "forest": RandomForestClassifier(200, random_state=0),
+            }[peer]
             return model.fit(self.X[shown], labels[shown]).predict(self.X)
         if peer == "self-training":
             return SelfTrainingClassifier(logistic).fit(self.X, labels).predict(self.X)
@@ -65,7 +76,7 @@ class Peers:
         path = self.cache / f"{digest.hexdigest()}.json"
         if not path.exists():
             with warnings.catch_warnings(action="ignore"):
-                right = {peer: self.predict(peer, labels) == self.truth for peer in PEERS}
+                right = {peer: self.predict(peer, labels) == self.truth for peer in self.names}
             self.cache.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps({peer: 100 * right[peer][labels < 0].mean() for peer in PEERS}))
+            path.write_text(json.dumps({peer: 100 * right[peer][labels < 0].mean() for peer in self.names}))
         return json.loads(path.read_text())

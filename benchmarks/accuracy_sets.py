@@ -9,6 +9,19 @@ from sklearn import datasets
 PANEL = ["mnist", "fashion", "letter", "satellite", "shuttle", "isolet1", "banking77_minilm"]
 REGIMES = ["2/class", "10/class", "random"]
 PANEL_ROWS = 15_000
+#: The users' panel: sentences, photographs, cells, documents and, last, four tables.
+USERS_TABLES = ["adult", "credit_default", "gas_drift", "htru2"]
+USERS_PANEL = [
+    "agnews_minilm",
+    "trec_minilm",
+    "tweet_emotion_minilm",
+    "cifar10_resnet18",
+    "cbmc_citeseq",
+    "cora",
+    *USERS_TABLES,
+]
+USERS_REGIMES = ["3/class", "10/class", "100", "500"]
+USERS_ROWS, SMALLEST_CLASS = 6000, 25
 
 
 def curved_classes(rng, y, width, latent=6, spread=1.3, modes=2):
@@ -94,12 +107,21 @@ def load(name, folder, limit=PANEL_ROWS):
     return X[order], y[order].astype(np.int32)
 
 
+def load_users(name, folder):
+    """The rows of the users' protocol, which leaves out the smallest classes."""
+    X, y = load(name, folder, USERS_ROWS)
+    kept = np.bincount(y)[y] >= SMALLEST_CLASS
+    return X[kept], np.unique(y[kept], return_inverse=True)[1].astype(np.int32)
+
+
 def reveal(truth, regime, seed, wrong=0.0):
     """Labels with -1 for hidden rows. The share `wrong` of the revealed ones is moved to another class."""
     rng = np.random.default_rng(seed)
     order, n_classes = rng.permutation(len(truth)), truth.max() + 1
     if regime == "random":
         shown = order[: 20 * n_classes]
+    elif regime.isdigit():
+        shown = order[: int(regime)]
     else:
         each = int(regime.split("/")[0])
         shown = np.concatenate([order[truth[order] == label][:each] for label in range(n_classes)])

@@ -18,8 +18,6 @@ SINKHORN_ROUNDS = 10
 NOISE_BY_CLASS, NOISE_AT_RANDOM = 0.3, 0.6
 #: The variance of the log shares of classes that are not even.
 UNEVEN_VARIANCE = 0.5
-#: Mistakes move rows from large classes to small ones, so the differences in log share are stretched.
-STRETCH = 1.25
 #: The log odds that two classes are uneven. They fall with more classes, which are often even by design.
 PRIOR_ODDS = 1.0
 #: No class is taken to be smaller than this part of an even share.
@@ -72,7 +70,7 @@ def estimated_prior(found: Array, labels: LabelledNodes) -> ClassPrior:
     signal = UNEVEN_VARIANCE / (UNEVEN_VARIANCE + noise)
     log_bayes_factor = (gaps @ gaps / noise * signal + (c - 1) * np.log(1 - signal)) / 2
     uneven = expit(log_bayes_factor + PRIOR_ODDS - np.log(c - 1))
-    shares = np.exp(uneven * gaps * (STRETCH if by_class else 1))
+    shares = np.exp(uneven * gaps)
     shares /= shares.sum()
     return ClassPrior(shares, FIRM + uneven * (LOOSE - FIRM), labels.shares if by_class else shares)
 

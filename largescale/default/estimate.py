@@ -8,16 +8,16 @@ import numpy as np
 from scipy.special import expit, log_expit, logit, softmax
 
 from largescale.blocks import Array
+from largescale.default.class_prior import chosen_by_class
 
 #: An estimate, and the ends of its 90% interval.
 Interval = tuple[float, float, float]
 
 #: The prior of the calibration: a ~ N(0, SHIFT_SPREAD²) and b ~ N(SLOPE, SLOPE_SPREAD²).
 SHIFT_SPREAD, SLOPE, SLOPE_SPREAD = 0.9, 0.85, 0.3
-#: The variance, in log odds, between a fold's model and the delivered one, times the labels per class.
-MODEL_VARIANCE = 0.15
-#: The log odds that the delivered model gains on the folds' at equal confidence, having a third more labels.
-GAIN = 0.05
+#: The variance, in log odds, between a fold's model and the delivered one, times the labels per class. It is
+#: larger where the labels were chosen by class, since the classes' sizes are then in doubt too.
+MODEL_VARIANCE, MODEL_VARIANCE_BY_CLASS = 0.3, 1.2
 #: Confidences are counted in these bins of log odds.
 BINS = np.linspace(-7, 7, 57)
 DRAWS = 4000
@@ -29,9 +29,11 @@ def _counted(confidence: Array, weights: Array) -> Array:
 
 
 def estimate_accuracy(
-    held_confidence: Array, right: Array, weights: Array, n_classes: int, confidence: Array, novelty: Array
+    held_confidence: Array, right: Array, weights: Array, counts: Array, confidence: Array, novelty: Array
 ) -> Interval:
-    """From held-out labels with these `weights`, for rows like those of this `confidence` and `novelty`.
+    """From held-out labels with these `weights`, for rows of this `confidence` and `novelty`.
+
+    `counts` holds the number of labels in each class.
 
     No label tells how often novel rows are right. It may be never, as for a class that has no label, or as
     often as their confidence says, as for a shifted batch.
@@ -49,8 +51,8 @@ def estimate_accuracy(
 
     rng = np.random.default_rng(0)
     drawn = log_odds[rng.choice(len(log_odds), DRAWS, p=softmax(log_posterior))]
-    spread = np.sqrt(MODEL_VARIANCE * n_classes / (len(right) + n_classes))
-    chances = expit(drawn + rng.normal(GAIN, spread, (DRAWS, 1)))
+    variance = (MODEL_VARIANCE_BY_CLASS if chosen_by_class(counts) else MODEL_VARIANCE) / (1 + counts.mean())
+    chances = expit(drawn + rng.normal(0, np.sqrt(variance), (DRAWS, 1)))
     known, novel = (chances @ _counted(confidence, part) for part in (1 - novelty, novelty))
     accuracies = (known + rng.beta(0.5, 0.5, DRAWS) * novel) / len(confidence)
     low, high = np.quantile(accuracies, [0.05, 0.95])

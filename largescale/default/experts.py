@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from largescale.blocks import Array
+from largescale.blocks import Array, one_hot
 from largescale.default.anchors import LEAST_VARIANCE, Anchors, LinkedRows
 from largescale.default.class_prior import ClassPrior
 from largescale.default.evidence import DiscriminantEvidence, Evidence, RegressionEvidence, log_ratio
@@ -23,14 +23,12 @@ GIVEN_HARMONIC, GIVEN_CUT = "Laplace learning on your graph", "cut of your graph
 QUADRATIC, LINEAR = "quadratic discriminant", "linear discriminant"
 KERNEL_RIDGE, RIDGE, FOREST = "kernel ridge", "linear ridge", "random forest"
 
-#: The label-free graph weighs this much beside that of the learned metric, which leans to the first guess.
-LABEL_FREE_SHARE = 0.5
 #: Self-training starts from a guess that is made this much surer, as soft starts blur the classes together.
 START_SHARPNESS = 2
 #: The graph cut: its rounds, the lazy steps in each, and the power that sharpens what they leave.
-CUT_ROUNDS, CUT_STEPS, CUT_SHARPNESS = 5, 16, 3
+CUT_ROUNDS, CUT_STEPS, CUT_SHARPNESS = 7, 16, 3
 #: The power on label spreading's say in each round, which keeps every class near its labels.
-CUT_FIDELITY = 0.5
+CUT_FIDELITY = 0.3
 #: Rounds of EM, and the power on the Gaussian densities, which are far too sure in many dimensions.
 QUADRATIC_ROUNDS, QUADRATIC_TEMPER = 3, 0.3
 LINEAR_ROUNDS, LINEAR_TEMPER = 25, 0.5
@@ -82,22 +80,28 @@ def laplace_learning(lesson: Lesson, graph: NormalisedGraph) -> Array:
     return lesson.evidence(lesson.posterior(np.log(met + np.float32(1e-6))))
 
 
-def graph_cut(lesson: Lesson, graph: NormalisedGraph, spread: Array) -> tuple[Array, float]:
-    """The MBO scheme, q ← posterior(sharpness·log(Pˢq) + fidelity·spread). For classes parted by gaps.
+def graph_cut(lesson: Lesson, graph: NormalisedGraph, spread: Array) -> Array:
+    """The MBO scheme, q ← (Pˢq)^sharpness·spread^fidelity, normalised. For classes that are parted by gaps."""
+    log_shares = np.log(lesson.prior.shares + lesson.floor, dtype=np.float32)
 
-    Also gives the cut's cohesion: how often a short walk stays in its class, from 0 for chance to 1.
-    """
-
-    def smoothed(soft: Array) -> Array:
-        return lesson.evidence(graph.smooth(soft, CUT_STEPS))
+    def sharpened(soft: Array) -> Array:
+        # The shares come back in the posterior, so on balance they favour no class.
+        return CUT_SHARPNESS * np.log(graph.smooth(soft, CUT_STEPS) + np.float32(lesson.floor)) - log_shares
 
     soft = lesson.soft_labels(START_SHARPNESS * spread)
-    soft = lesson.self_train(
-        lambda q: CUT_SHARPNESS * smoothed(q), soft, CUT_FIDELITY * spread, CUT_ROUNDS - 1
+    return lesson.evidence(
+        graph.smooth(lesson.self_train(sharpened, soft, CUT_FIDELITY * spread, CUT_ROUNDS), CUT_STEPS)
     )
-    sizes = lesson.anchors.mean(soft)
-    stays, chance = lesson.anchors.mean((soft * graph.smooth(soft, 2)).sum(axis=1)), sizes @ sizes
-    return smoothed(soft), float(np.clip((stays - chance) / max(1 - chance, 1e-6), 0, 1))
+
+
+def leakage(lesson: Lesson, graph: NormalisedGraph, evidence: Array) -> float:
+    """How often a short walk leaves the class that this evidence gives it, as a part of what chance would."""
+    classes = one_hot(lesson.posterior(evidence).argmax(axis=1), lesson.labels.n_classes).astype(np.float32)
+    sizes, stays = (
+        lesson.anchors.mean(classes),
+        lesson.anchors.mean((classes * graph.smooth(classes, 2)).sum(axis=1)),
+    )
+    return float(np.clip((1 - stays) / max(1 - sizes @ sizes, 1e-6), 0, 1))
 
 
 def quadratic_discriminant(lesson: Lesson, projected: Anchors, soft: Array, support: Array) -> Array:
@@ -131,8 +135,8 @@ class Opinions:
 
     at_anchors: dict[str, Array]
     of_features: dict[str, Evidence]
-    #: The cohesion of each graph cut.
-    cohesion: dict[str, float]
+    #: The `leakage` of each graph cut, and of the linear discriminant.
+    leakage: dict[str, float]
     #: The learned metric, as a projection of the features.
     projection: Array
 
@@ -149,26 +153,23 @@ class Opinions:
 def ask_experts(lesson: Lesson, first_guess: Array, given_graph: bool, seed: int) -> Opinions:
     """Learn a metric from the scores of a `first_guess`, search the anchors in it, and ask each expert."""
     anchors, labels, sampled = lesson.anchors, lesson.labels, lesson.prior.sampled
-    at_anchors, cohesion = dict[str, Array](), dict[str, float]()
+    at_anchors, leaks = dict[str, Array](), dict[str, float]()
     if given_graph:
         at_anchors[GIVEN_HARMONIC] = laplace_learning(lesson, anchors.graph)
-        at_anchors[GIVEN_CUT], cohesion[GIVEN_CUT] = graph_cut(
-            lesson, anchors.graph, first_guess / START_SHARPNESS
-        )
+        at_anchors[GIVEN_CUT] = graph_cut(lesson, anchors.graph, first_guess / START_SHARPNESS)
+        leaks[GIVEN_CUT] = leakage(lesson, anchors.graph, at_anchors[GIVEN_CUT])
         if anchors.variance <= LEAST_VARIANCE:
-            return Opinions(at_anchors, {}, cohesion, np.eye(anchors.features.shape[1], dtype=np.float32))
+            return Opinions(at_anchors, {}, leaks, np.eye(anchors.features.shape[1], dtype=np.float32))
 
     guess = lesson.soft_labels(first_guess)
     projection = ClassMoments.of(anchors, guess).metric(anchors.gram)
     projected = anchors.projected(matmul(anchors.features, projection), projection)
     weights = edge_weights(search(projected.features, seed), projected.features)
     # A given graph has experts of its own, so that stacking can tell how good it is.
-    graph = NormalisedGraph.of(
-        weights if given_graph else weights + LABEL_FREE_SHARE * anchors.weights, anchors.effort
-    )
+    graph = NormalisedGraph.of(weights if given_graph else weights + anchors.weights, anchors.effort)
     spread = graph.log_spread(lesson.targets, lesson.max_iter)
     at_anchors[HARMONIC] = laplace_learning(lesson, graph)
-    at_anchors[CUT], cohesion[CUT] = graph_cut(lesson, graph, spread)
+    at_anchors[CUT] = graph_cut(lesson, graph, spread)
 
     kernel = RegressionEvidence(
         kernel_ridge(projected.features, projected.variance, labels, projection), sampled
@@ -182,4 +183,6 @@ def ask_experts(lesson: Lesson, first_guess: Array, given_graph: bool, seed: int
         LINEAR: linear_discriminant(lesson, (guess + second_guess) / 2),
         RIDGE: RegressionEvidence(linear_ridge(anchors.features, anchors.variance, labels), sampled),
     }
-    return Opinions(at_anchors, of_features, cohesion, projection)
+    leaks[CUT] = leakage(lesson, graph, at_anchors[CUT])
+    leaks[LINEAR] = leakage(lesson, graph, of_features[LINEAR](anchors.features))
+    return Opinions(at_anchors, of_features, leaks, projection)

@@ -98,8 +98,9 @@ def fit_anchors(
 
     opinions, checked = checks.opinions, checks.folds >= 0
     held = labels.only(checked)
-    usual = usual_weights(opinions.names, opinions.cohesion, settings.table_axes is not None)
+    usual = usual_weights(opinions.names, opinions.leakage, settings.table_axes is not None)
     stack = fit_stack(checks.evidence, held.codes, checks.prior.sampled, usual)
+    scores = cross_fitted(checks.evidence, held.codes, checks.folds[checked], checks.prior.sampled, usual)
     scorer, prior = _scorer(checks, stack, anchors, labels, settings)
     scorer = replace(
         scorer, votes=_votes_everywhere(scorer.votes, everywhere, known, opinions.projection, settings.seed)
@@ -122,10 +123,9 @@ def fit_anchors(
         delivered = (1 - held_noise) * softmax(held_scores + np.log(prior.shares)) + held_noise * prior.shares
         right, weights = delivered.argmax(axis=1) == held.codes, (prior.shares / prior.sampled)[held.codes]
         return estimate_accuracy(
-            delivered.max(axis=1), right, weights, n_classes, probabilities.max(axis=1), novelty
+            delivered.max(axis=1), right, weights, labels.counts, probabilities.max(axis=1), novelty
         )
 
-    scores = cross_fitted(checks.evidence, held.codes, checks.folds[checked], checks.prior.sampled, usual)
     alone = checks.baseline_evidence, held.codes
     baseline = fit_stack(*alone, labels.shares, np.array([BASELINE_WEIGHT]), with_offsets=False)
     ridge = RegressionEvidence(kernel_ridge(anchors.features, anchors.variance, labels), labels.shares)

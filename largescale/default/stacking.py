@@ -11,9 +11,9 @@ from largescale.blocks import Array
 from largescale.default.probabilities import softmax
 
 #: The weights' prior is exp(−STIFFNESS·‖w − usual‖²).
-STIFFNESS = 0.7
+STIFFNESS = 1.0
 #: The precision of the prior on each class's offset.
-OFFSET_PRECISION = 1.5
+OFFSET_PRECISION = 5.0
 #: The fit uses at most this many held-out scores of each expert.
 MOST_SCORES = 500_000
 MOST_ROUNDS, TOLERANCE = 25, 1e-2

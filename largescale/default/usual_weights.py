@@ -8,28 +8,45 @@ import numpy as np
 from largescale.blocks import Array
 from largescale.default import experts
 
-#: Each expert's weight: on rows in clear clusters, on rows without them, and on tables of mixed units, where
-#: classes tend to be the ends of one continuous cloud.
+#: Each expert's weight on four kinds of data:
+#:   gaps      clusters that no linear rule can follow, such as handwriting
+#:   clusters  clusters that a linear rule follows about as well, such as topics
+#:   diffuse   classes that the graph hardly parts
+#:   table     columns in mixed units, whose classes tend to be the ends of one cloud
 WEIGHTS = {
-    experts.HARMONIC: (0.5, 0.05, 1.0),
-    experts.CUT: (0.7, 0.1, 0.05),
-    experts.QUADRATIC: (0.2, 0.2, 0.1),
-    experts.LINEAR: (0.2, 1.0, 0.1),
-    experts.KERNEL_RIDGE: (0.1, 0.3, 0.15),
-    experts.RIDGE: (0.2, 0.3, 0.2),
-    experts.FOREST: (0.3, 0.3, 0.6),
+    experts.HARMONIC: (0.4, 0.3, 0.05, 0.6),
+    experts.CUT: (3.0, 0.4, 0.2, 0.1),
+    experts.QUADRATIC: (0.1, 0.3, 0.2, 0.1),
+    experts.LINEAR: (0.03, 0.5, 1.2, 0.08),
+    experts.KERNEL_RIDGE: (0.1, 0.1, 0.2, 0.2),
+    experts.RIDGE: (0.1, 0.2, 0.4, 0.15),
+    experts.FOREST: (0, 0, 0, 0.8),
 }
-#: The weights of the experts on a given graph, if it has clear clusters; a tenth of them if it has none.
-GIVEN_WEIGHTS = {experts.GIVEN_HARMONIC: 0.5, experts.GIVEN_CUT: 1.0}
-#: The cohesion of a graph cut at which its clusters begin to count, and at which they count in full.
-COHESIONS = 0.6, 0.9
+#: The weights of the experts on a given graph that has clusters, and what the others then keep of theirs.
+GIVEN_WEIGHTS, KEPT_BESIDE_GIVEN = {experts.GIVEN_HARMONIC: 0.4, experts.GIVEN_CUT: 1.2}, 0.3
+#: What the experts on a given graph keep of their weights if it has no clusters.
+KEPT_WITHOUT_CLUSTERS = 0.1
+#: The leakage of a graph cut up to which it has clusters in full, and from which it has none.
+CLUSTER_LEAKAGE = 0.1, 0.35
+#: How many times more the linear discriminant leaks where gaps begin to count, and where they do in full.
+GAP_RATIO = 1.6, 2.3
+#: Leakages below this are alike: next to none.
+NO_LEAKAGE = 0.005
 
 
-def usual_weights(names: list[str], cohesion: dict[str, float], is_table: bool) -> Array:
-    clear, given_clear = (
-        np.interp(cohesion.get(name, 0), COHESIONS, (0, 1)) for name in (experts.CUT, experts.GIVEN_CUT)
+def usual_weights(names: list[str], leakage: dict[str, float], is_table: bool) -> Array:
+    cut, linear, given_cut = (
+        leakage.get(name, 1) for name in (experts.CUT, experts.LINEAR, experts.GIVEN_CUT)
     )
-    kind = (0, 0, 1) if is_table else (clear, 1 - clear, 0)
-    weights = {name: np.dot(kind, row) * (1 - 0.7 * given_clear) for name, row in WEIGHTS.items()}
-    weights |= {name: weight * (0.1 + 0.9 * given_clear) for name, weight in GIVEN_WEIGHTS.items()}
+    clustered, given = np.interp([cut, given_cut], CLUSTER_LEAKAGE, (1, 0))
+    gaps = clustered * np.interp((linear + NO_LEAKAGE) / (cut + NO_LEAKAGE), GAP_RATIO, (0, 1))
+    kind = (0, 0, 0, 1) if is_table else (gaps, (1 - gaps) * clustered, (1 - gaps) * (1 - clustered), 0)
+    weights = {
+        name: np.dot(kind, row) * np.interp(given, (0, 1), (1, KEPT_BESIDE_GIVEN))
+        for name, row in WEIGHTS.items()
+    }
+    weights |= {
+        name: weight * np.interp(given, (0, 1), (KEPT_WITHOUT_CLUSTERS, 1))
+        for name, weight in GIVEN_WEIGHTS.items()
+    }
     return np.array([weights[name] for name in names])

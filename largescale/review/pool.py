@@ -26,6 +26,10 @@ POOL_ROWS, POOL_SCORES = 100_000, 10_000_000
 RANDOM_SHARE = 0.15
 #: Islands of a few rows can be many, so those too small for a fair share of a sheet get at most this part.
 ISLAND_SHARE = 0.1
+#: An unreached row is needed this much, where a toss-up is needed 1. A few labels tell what a region is.
+UNREACHED_NEED = 0.15
+#: A row's need is multiplied by its chance of getting an answer, to this power.
+ANSWERABLE_POWER = 6
 
 
 @dataclass(frozen=True)
@@ -73,8 +77,6 @@ class Pool:
                 run.points(rows, seed), min(N_NEIGHBORS, len(rows) - 1), "leaves", seed, 0.9
             )
         unreached, probabilities = LazyArray(run.labelling.source)[rows] == UNREACHED, run.probabilities(rows)
-        # However sure the model is of such a row, it may belong to a class that has no label yet.
-        probabilities[unreached] = 1 / len(run.classes)
         stands_for = np.isin(rows, uniform) * (run.n_rows - len(run.labels.rows)) / max(len(uniform), 1)
         links = _own_nodes(np.arange(len(rows)), len(rows))
         return cls(
@@ -123,6 +125,15 @@ class Pool:
         order = np.lexsort((-edges.sum(axis=0)[node_of], groups, -sizes[groups]))
         return np.split(lost[order], np.flatnonzero(np.diff(groups[order])) + 1)
 
+    def _answerable(self, graph: NormalisedGraph, skipped: Array) -> Array:
+        """For each row, the share of the questions around it that got an answer."""
+        answers = np.bincount(self.labelled_nodes, minlength=self.links.shape[1])
+        asked = np.stack([answers, answers + self.links[np.flatnonzero(skipped)].sum(axis=0)], axis=1)
+        around = self.links @ graph.smooth(asked.astype(np.float32), LATER_STEPS)
+        # Where nothing was asked, an answer is to be expected.
+        doubt = 0.1 * around[:, 1].mean()
+        return (around[:, 0] + doubt) / (around[:, 1] + doubt)
+
     def choose(self, n: int, seed: int, skip: Array) -> tuple[Array, Array]:
         rng = np.random.default_rng([seed, len(self.labelled)])
         open_to = ~np.isin(self.rows, np.r_[self.labelled, skip])
@@ -142,10 +153,12 @@ class Pool:
         open_to[visits] = False
 
         others = np.flatnonzero(open_to)
-        need = np.ones(len(self.rows)) if self.probabilities is None else need_of(self.probabilities)
-        places = places_of(
-            NormalisedGraph.of(self.weights), FIRST_STEPS if self.probabilities is None else LATER_STEPS, rng
-        )
+        graph, need = NormalisedGraph.of(self.weights), np.ones(len(self.rows))
+        if self.probabilities is not None:
+            need = np.where(self.unreached, UNREACHED_NEED, need_of(self.probabilities))
+        if skipped.any():
+            need *= self._answerable(graph, skipped) ** ANSWERABLE_POWER
+        places = places_of(graph, FIRST_STEPS if self.probabilities is None else LATER_STEPS, rng)
         asked = self.links[np.r_[drawn, visits, np.flatnonzero(skipped)]]
         taken = sparse.vstack([_own_nodes(self.labelled_nodes, self.links.shape[1]), asked], format="csr")
         chosen = np.r_[
@@ -182,7 +195,9 @@ def choose_rows_of(source: Run | NeighbourLists, n: int, seed: int, skip: Array)
     """Up to `n` rows to label, best first and none of `skip`; and why each is asked for."""
     wanted = n + len(skip)
     pool = (
-        Pool.of_run(source, wanted, seed) if isinstance(source, Run) else Pool.of_graph(source, wanted, seed)
+        Pool.of_run(source, wanted, seed, skip)
+        if isinstance(source, Run)
+        else Pool.of_graph(source, wanted, seed)
     )
     return pool.choose(n, seed, skip)
 

@@ -143,10 +143,18 @@ def test_cross_fitted_scores_gain_nothing_from_many_useless_experts(rng):
 def test_the_estimate_is_for_the_rows_and_not_for_the_labels(rng):
     hard, rows = rng.uniform(0.5, 0.9, 800), rng.uniform(0.8, 1, 5000)
     right, none = rng.random(800) < hard, np.zeros(5000)
-    estimate, low, high = estimate_accuracy(hard, right, np.ones(800), 2, rows, none)
+    estimate, low, high = estimate_accuracy(hard, right, np.ones(800), np.array([380, 420]), rows, none)
     assert right.mean() + 0.1 < low < 0.9 < high < low + 0.1
-    assert estimate_accuracy(hard, right & (rng.random(800) < 0.7), np.ones(800), 2, rows, none)[2] < 0.8
-    assert estimate_accuracy(hard, right, np.ones(800), 2, rows, none + 0.3)[1] < 0.7 * estimate + 0.02
+    assert (
+        estimate_accuracy(
+            hard, right & (rng.random(800) < 0.7), np.ones(800), np.array([380, 420]), rows, none
+        )[2]
+        < 0.8
+    )
+    assert (
+        estimate_accuracy(hard, right, np.ones(800), np.array([380, 420]), rows, none + 0.3)[1]
+        < 0.7 * estimate + 0.02
+    )
 
 
 def test_novelty_is_the_share_of_rows_that_labels_do_not_account_for(rng):
