@@ -55,10 +55,14 @@ class Anchors:
         return cross(weighted, weighted) + self.masses.sum() * self.within
 
     @cached_property
+    def covariance(self) -> Array:
+        mean = self.mean(self.features)
+        return self.gram / self.masses.sum(dtype=np.float64) - np.outer(mean, mean)
+
+    @property
     def variance(self) -> float:
         """The rows' total variance, which is never quite zero."""
-        mean = self.mean(self.features)
-        return float(max(np.trace(self.gram) / self.masses.sum() - mean @ mean, LEAST_VARIANCE))
+        return max(float(np.trace(self.covariance)), LEAST_VARIANCE)
 
     def mean(self, values: Array) -> Array:
         """Over the rows."""

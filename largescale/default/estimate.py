@@ -20,6 +20,10 @@ SHIFT_SPREAD, SLOPE, SLOPE_SPREAD = 0.9, 0.85, 0.3
 MODEL_VARIANCE, MODEL_VARIANCE_BY_CLASS = 0.3, 1.2
 #: Confidences are counted in these bins of log odds.
 BINS = np.linspace(-7, 7, 57)
+#: Unknown rows that lie among known ones go unnoticed, so novelty falls short by a lognormal factor.
+HIDDEN = 0.2, 0.3
+#: The share of the unknown rows that are wrong has this beta distribution: mostly all, or else few.
+NOVEL_ERROR = 0.5, 0.35
 DRAWS = 4000
 
 
@@ -54,6 +58,7 @@ def estimate_accuracy(
     variance = (MODEL_VARIANCE_BY_CLASS if chosen_by_class(counts) else MODEL_VARIANCE) / (1 + counts.mean())
     chances = expit(drawn + rng.normal(0, np.sqrt(variance), (DRAWS, 1)))
     known, novel = (chances @ _counted(confidence, part) for part in (1 - novelty, novelty))
-    accuracies = (known + rng.beta(0.5, 0.5, DRAWS) * novel) / len(confidence)
+    doubtful = np.minimum(novel * rng.lognormal(*HIDDEN, DRAWS), known + novel)
+    accuracies = (known + novel - rng.beta(*NOVEL_ERROR, DRAWS) * doubtful) / len(confidence)
     low, high = np.quantile(accuracies, [0.05, 0.95])
     return float(np.clip(accuracies.mean(), low, high)), float(low), float(high)

@@ -81,7 +81,7 @@ def laplace_learning(lesson: Lesson, graph: NormalisedGraph) -> Array:
 
 
 def graph_cut(lesson: Lesson, graph: NormalisedGraph, spread: Array) -> Array:
-    """The MBO scheme, q ← (Pˢq)^sharpness·spread^fidelity, normalised. For classes that are parted by gaps."""
+    """The MBO scheme, q ← (Pˢq)^sharpness·spread^fidelity, normalised. For classes parted by gaps."""
     log_shares = np.log(lesson.prior.shares + lesson.floor, dtype=np.float32)
 
     def sharpened(soft: Array) -> Array:
@@ -162,7 +162,7 @@ def ask_experts(lesson: Lesson, first_guess: Array, given_graph: bool, seed: int
             return Opinions(at_anchors, {}, leaks, np.eye(anchors.features.shape[1], dtype=np.float32))
 
     guess = lesson.soft_labels(first_guess)
-    projection = ClassMoments.of(anchors, guess).metric(anchors.gram)
+    projection = ClassMoments.of(anchors, guess).metric(anchors.covariance)
     projected = anchors.projected(matmul(anchors.features, projection), projection)
     weights = edge_weights(search(projected.features, seed), projected.features)
     # A given graph has experts of its own, so that stacking can tell how good it is.

@@ -47,11 +47,11 @@ class ClassMoments:
             slopes.astype(np.float32), (-0.5 * (self.means.T * slopes).sum(axis=0)).astype(np.float32)
         )
 
-    def metric(self, gram: Array) -> Array:
+    def metric(self, covariance: Array) -> Array:
         """A projection that whitens the classes, then favours the directions in which they differ."""
         variances, axes = np.linalg.eigh(self.shrunk(METRIC_SHRINKAGE))
         whitening = axes / np.sqrt(variances)
-        spreads, axes = np.linalg.eigh(whitening.T @ gram @ whitening)
+        spreads, axes = np.linalg.eigh(whitening.T @ covariance @ whitening)
         stretch = np.maximum(spreads / max(spreads[-1], 1e-30), 0) ** 0.25
         return np.ascontiguousarray((whitening @ axes * stretch)[:, ::-1][:, :METRIC_WIDTH], np.float32)
 
