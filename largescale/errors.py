@@ -14,7 +14,10 @@ class ResourceError(InputError):
 
 
 class UnreachableError(InputError):
-    """A path is missing or forbidden. Once tasks are reading it, that is a StorageError instead."""
+    """A path is missing or forbidden. Once a job is reading it, that is a StorageError instead."""
+
+    #: The path, or the URL without its credentials.
+    address = ""
 
 
 class StorageError(LargescaleError, OSError):

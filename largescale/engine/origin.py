@@ -59,9 +59,7 @@ class Origin:
 
 
 def _stamp(location: Location) -> str:
-    with location.reading():
-        files = [location] if location.fs.isfile(location.path) else location.files()
-        return records.fingerprint([file.stamp() for file in files])
+    return records.fingerprint(location.stamps())
 
 
 def _has_same_features(given: Data, origin: Origin) -> bool | None:

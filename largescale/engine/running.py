@@ -9,8 +9,9 @@ import numpy as np
 
 from largescale.engine.job import Job
 from largescale.engine.progress import watched_by
+from largescale.errors import StorageError, UnreachableError
 from largescale.io.data import Data
-from largescale.io.tables import check_apart
+from largescale.io.tables import check_apart, overlap
 from largescale.store import runs
 
 
@@ -33,4 +34,10 @@ def running(memory_limit: Any, work_dir: Any, n_jobs: int | None, verbose: bool,
             from largescale.engine.display import display
 
             stack.enter_context(watched_by(stack.enter_context(display())))
-        yield stack.enter_context(Job(memory_limit, work_dir, n_jobs))
+        try:
+            yield stack.enter_context(Job(memory_limit, work_dir, n_jobs))
+        except UnreachableError as error:
+            # The data could be opened before the job began, so its going is not the user's mistake.
+            if overlap(error.address, data.origin):
+                raise StorageError(str(error)) from error
+            raise

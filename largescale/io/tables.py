@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from largescale.blocks import Array
 from largescale.errors import InputError
 from largescale.io.atomic import whole_file, whole_folder
+from largescale.io.failures import retried
 from largescale.io.formats.location import Location
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -32,25 +33,28 @@ def _location_of(source: Any) -> Location | None:
     return Location.of(source) if isinstance(source, str | os.PathLike) else None
 
 
-def _check_overlap(target: Location, source: Location) -> None:
-    ours, theirs = _resolved(target), _resolved(source)
+def overlap(path: Path, source: Any) -> str | None:
+    """How a path stands to an input, in words, or None if they are apart."""
+    if (location := _location_of(source)) is None:
+        return None
+    ours, theirs = _resolved(Location.of(path)), _resolved(location)
     same_file = os.path.exists(ours) and os.path.exists(theirs) and os.path.samefile(ours, theirs)
     matched = ours.count("/") == theirs.count("/") or "**" in theirs
     if ours == theirs or same_file or (matched and fnmatch.fnmatchcase(ours, theirs)):
-        relation = "is also"
-    elif ours.startswith(theirs + os.sep):
-        relation = "lies inside"
-    elif theirs.startswith(ours + os.sep):
-        relation = "contains"
-    else:
-        return
-    raise InputError(f"The output {target} {relation} the input {source}. Choose another path.")
+        return "is also"
+    if ours.startswith(theirs + os.sep):
+        return "lies inside"
+    return "contains" if theirs.startswith(ours + os.sep) else None
 
 
 def check_apart(path: Path, inputs: Sequence[Any]) -> None:
     """Refuse an output that is, holds or lies inside one of the inputs."""
-    for source in filter(None, map(_location_of, inputs)):
-        _check_overlap(Location.of(path), source)
+    for source in inputs:
+        if relation := overlap(path, source):
+            raise InputError(
+                f"The output {Location.of(path)} {relation} the input {_location_of(source)}. "
+                "Choose another path."
+            )
 
 
 def _check_folder(target: Location) -> None:
@@ -77,8 +81,11 @@ def check_destination(
             f"The extension of {target} picks its format, and must be one of {' '.join(suffixes)}."
         )
     check_apart(path, inputs)
+    retried(_check_place, target)
+
+
+def _check_place(target: Location) -> None:
     with target.failing_as(f"write {target}"):
-        fs = target.fs
         if target.is_local:
             parent = os.path.dirname(_resolved(target))
             if not os.path.isdir(parent):
@@ -86,10 +93,10 @@ def check_destination(
             with tempfile.TemporaryFile(dir=parent):
                 pass
         elif bucket := target.path.partition("/")[0]:  # An object store has no folders below its buckets.
-            fs.info(bucket)
-        if fs.isdir(target.path):
+            target.fs.info(bucket)
+        if (kind := target.kind()) == "directory":
             _check_folder(target)
-        elif target.suffix == ".zarr" and fs.exists(target.path):
+        elif target.suffix == ".zarr" and kind:
             raise InputError(f"{target} is a file, not a table that largescale wrote. Choose another path.")
 
 

@@ -6,15 +6,17 @@ import lzma
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import fsspec
 
 from largescale.errors import InputError, LargescaleError, StorageError, UnreachableError
 from largescale.io import failures
+
+Result = TypeVar("Result")
 
 SECRETS = re.compile(
     r"""(?<=://) [^/:\[]* : (?!\d+/) [^@]*@ (?:[^?]*@)? (?:[^/]*@)?  # user:password@, with any of / @ ? in it
@@ -87,8 +89,21 @@ class Location:
         with self.open() as file:
             yield COMPRESSIONS[self.suffix](file) if self.suffix in COMPRESSIONS else file
 
+    def kind(self, name: str = "") -> str | None:
+        """'file', 'directory' or None, for this path or a name below it.
+
+        fsspec's isfile, isdir and exists answer no when a server fails. This raises instead.
+        """
+        path = f"{self.path}/{name}" if name else self.path
+        try:
+            return str(self.fs.info(os.path.realpath(path) if self.is_local else path)["type"])
+        except Exception as error:
+            if failures.may_pass(error):
+                raise self._failure(error, f"Cannot reach {self}: {self._cause(error)}") from None
+            return None
+
     def holds(self, name: str) -> bool:
-        return self.fs.isfile(f"{self.path}/{name}")
+        return self.kind(name) == "file"
 
     def files(self) -> list["Location"]:
         """The files of a folder, or the matches of a glob, in natural order and without hidden ones."""
@@ -105,9 +120,17 @@ class Location:
 
     def stamp(self) -> str:
         """Changes when the file does. If its server tells only the size, it is new each time."""
-        info = self.fs.info(self.path)
+        info = self._patiently(lambda: self.fs.info(self.path))
         marks = [str(info[mark]) for mark in CHANGE_MARKS if info.get(mark)]
         return repr([self.public, info.get("size"), *(marks or [uuid.uuid4().hex])])
+
+    def stamps(self) -> list[str]:
+        """The stamp of this file, or of each file of a folder or a glob."""
+        files = self._patiently(lambda: [self] if self.kind() == "file" else self.files())
+        return [file.stamp() for file in files]
+
+    def _patiently(self, read: Callable[[], Result]) -> Result:
+        return failures.retried(self.failing_as(f"read {self}")(read))
 
     @contextmanager
     def failing_as(self, action: str) -> Iterator[None]:
@@ -117,20 +140,27 @@ class Location:
         except (LargescaleError, MemoryError):
             raise
         except Exception as error:
-            cause = (getattr(error, "strerror", None) or str(error) or type(error).__name__).strip()
-            if type(error) is FileNotFoundError:
-                # fsspec calls an HTTP file missing whatever went wrong.
-                cause = str(error.__cause__) if failures.may_pass(error) else "no such file or folder"
-            if isinstance(error, ImportError):
-                missing = getattr(error.__cause__ or error, "name", None)
-                if missing in EXTRAS:
-                    cause = f'it needs {missing}: pip install "largescale[{EXTRAS[missing]}]"'
-            secrets = [] if self.is_local else SECRETS.findall(self.address)
-            for word in sorted(re.findall(r"[^:@?&/#]+", "&".join(secrets)), key=len, reverse=True):
-                # A piece of a few letters is hidden only where it stands alone, or it would riddle the text.
-                pattern = re.escape(word) if len(word) >= 4 else rf"(?<!\w){re.escape(word)}(?!\w)"
-                cause = re.sub(pattern, "***", cause)
-            raise self._failure(error, f"Cannot {action}: {cause}") from (None if secrets else error)
+            failure = self._failure(error, f"Cannot {action}: {self._cause(error)}")
+            raise failure from (None if self._secrets else error)
+
+    @property
+    def _secrets(self) -> list[str]:
+        return [] if self.is_local else SECRETS.findall(self.address)
+
+    def _cause(self, error: Exception) -> str:
+        cause = (getattr(error, "strerror", None) or str(error) or type(error).__name__).strip()
+        if type(error) is FileNotFoundError:
+            # fsspec calls an HTTP file missing whatever went wrong.
+            cause = str(error.__cause__) if failures.may_pass(error) else "no such file or folder"
+        if isinstance(error, ImportError):
+            missing = getattr(error.__cause__ or error, "name", None)
+            if missing in EXTRAS:
+                cause = f'it needs {missing}: pip install "largescale[{EXTRAS[missing]}]"'
+        for word in sorted(re.findall(r"[^:@?&/#]+", "&".join(self._secrets)), key=len, reverse=True):
+            # A piece of a few letters is hidden only where it stands alone, or it would riddle the text.
+            pattern = re.escape(word) if len(word) >= 4 else rf"(?<!\w){re.escape(word)}(?!\w)"
+            cause = re.sub(pattern, "***", cause)
+        return cause
 
     def _failure(self, error: Exception, message: str) -> LargescaleError:
         passing = failures.may_pass(error)
@@ -139,7 +169,11 @@ class Location:
             failure.passing, failure.errno = passing, getattr(error, "errno", None)
             return failure
         unreachable = any(isinstance(c, FileNotFoundError | PermissionError) for c in failures.causes(error))
-        return UnreachableError(message) if unreachable else InputError(message)
+        if not unreachable:
+            return InputError(message)
+        missing = UnreachableError(message)
+        missing.address = self.public
+        return missing
 
     def reading(self, kind: str = "") -> AbstractContextManager[None]:
         return self.failing_as(f"read {self} as {kind}" if kind else f"read {self}")
