@@ -33,9 +33,9 @@ from largescale.errors import InputError, ResourceError
 from largescale.graph.setting import graph_rows, is_given, open_graph
 from largescale.io.data import Data, open_data
 from largescale.io.labels import Labels
+from largescale.io.restating import RESTATES, KnownTargets
 from largescale.io.rows import RowStream
 from largescale.io.schema import Schema
-from largescale.io.schema_fit import RESTATES, KnownTargets
 from largescale.store import runs
 from largescale.store.lazy import LazyArray
 from largescale.store.pickling import portable
@@ -58,7 +58,7 @@ def number_or_none(setting: float | str) -> float | None:
 def _known(targets: Any) -> KnownTargets:
     """From classes, or from a regression's value and prior for each row."""
     if isinstance(targets, Labels):
-        return KnownTargets(targets.rows, targets.codes)
+        return KnownTargets(targets.rows, targets.codes, list(map(str, targets.classes.tolist())))
     return KnownTargets(rows := np.flatnonzero(targets.prior), targets.values[rows])
 
 
@@ -75,7 +75,7 @@ def _column_attributes(found: Intake) -> dict[str, Any]:
     if (schema := found.schema) is None:
         return {"n_features_in_": found.data.shape[1]}
     attributes: dict[str, Any] = {"n_features_in_": len(schema.names)}
-    if schema.unnamed is None:
+    if schema.named:
         attributes["feature_names_in_"] = np.array(schema.names, object)
     if schema.makes_indicators:
         attributes["encoded_features_"] = np.array(schema.feature_names, object)

@@ -19,9 +19,10 @@ from largescale.io.formats import open_rows
 from largescale.io.formats.choice import reasons
 from largescale.io.formats.matrix import listing
 from largescale.io.formats.table import CellCounts, Table
+from largescale.io.restating import KnownTargets
 from largescale.io.rows import ArrayRows, BlankRows, Rows, Source
 from largescale.io.schema import Schema, features_of
-from largescale.io.schema_fit import KnownTargets, fit_schema
+from largescale.io.schema_fit import fit_schema
 from largescale.linalg.moments import Moments, narrowest_dtype
 from largescale.store import records
 from largescale.store.copies import CopiedRows, store_batch

@@ -18,7 +18,7 @@ def _are_numbered(names: Sequence[str]) -> bool:
 
 def places_by_name(schema: Schema | None, names: Sequence[str] | None) -> list[int] | None:
     """Where each of the schema's columns is. None if only their order can tell."""
-    if schema is None or schema.unnamed is not None or names is None:
+    if schema is None or names is None or not (schema.named or sorted(names) == sorted(schema.names)):
         return None
     exact, loose = defaultdict(list), defaultdict(list)
     for j, name in enumerate(names):
@@ -48,8 +48,8 @@ def places_by_name(schema: Schema | None, names: Sequence[str] | None) -> list[i
 
 def places_by_order(schema: Schema | None, width: int) -> list[int]:
     """Which of so many columns to use. If they are not as many as the model's, the caller refuses them."""
-    if schema is not None and schema.unnamed is not None and schema.unnamed[0] == width:
-        return schema.unnamed[1]
+    if schema is not None and schema.order is not None and schema.order[0] == width:
+        return schema.order[1]
     return list(range(width))
 
 
@@ -58,10 +58,12 @@ def aligned(table: Table, schema: Schema | None) -> Table:
     has_vectors = Kind.VECTOR in table.kinds and (schema is None or set(table.names).isdisjoint(schema.names))
     if has_vectors and table.selection.is_vector:
         return table
-    if (positions := places_by_name(schema, table.names if table.named else None)) is None:
+    # Numbers are names where both sides have the same ones.
+    named = table.named or (schema is not None and sorted(table.names) == sorted(schema.names))
+    if (positions := places_by_name(schema, table.names if named else None)) is None:
         offered = table.offered
-        if schema is not None and schema.unnamed is not None and schema.unnamed[0] == len(offered):
-            positions = [offered[place] for place in schema.unnamed[1]]
+        if schema is not None and schema.order is not None and schema.order[0] == len(offered):
+            positions = [offered[place] for place in schema.order[1]]
         elif schema is not None and schema.categories:
             positions = table.selection.positions
         else:

@@ -35,6 +35,9 @@ JOINERS, LOOSE_JOINERS = re.compile(r"[;,|#]"), re.compile(r"[;,|#/+&]")
 RARE = 2
 #: In a shorter word, one letter more often makes another word than a slip.
 SHORTEST_WORD = 4
+#: Few real names this long differ by one letter.
+LONG_NAME = 8
+KEY_ROWS = "qwertyuiop asdfghjkl zxcvbnm"
 SHOWN_SLIPS = 10
 WORD = re.compile(rf"[^\W\d_]{{{SHORTEST_WORD},30}}")
 
@@ -135,7 +138,7 @@ def refuse_placeholders(counts: Mapping[Any, int], sources: Mapping[Any, str], n
         if (
             PLACEHOLDER.fullmatch(text.casefold().strip("_").replace("_", " "))
             or (has_words and DASHES.fullmatch(text))
-            or (wrapped and all(other == name or other < name / 2 for other in counts))
+            or (wrapped and len(counts) > 2 and all(other == name or other < name / 2 for other in counts))
         ):
             advice = f"If those rows have no label, say --unlabelled {name!r} (unlabelled= in open_data)."
             raise InputError(
@@ -163,6 +166,14 @@ def _one_slip_apart(a: str, b: str) -> bool:
     return len(a) > SHORTEST_WORD and bool(changed) and changed[-1] - changed[0] <= 1
 
 
+def _may_be_two_words(a: str, b: str) -> bool:
+    """Short names that differ by a letter from elsewhere on the keyboard, as horse and house do."""
+    changed = [x + y for x, y in zip(a.casefold(), b.casefold(), strict=False) if x != y]
+    if len(a) != len(b) or len(a) >= LONG_NAME or len(changed) != 1:
+        return False
+    return changed[0] not in KEY_ROWS and changed[0][::-1] not in KEY_ROWS
+
+
 def _misspellings(counts: Mapping[str, int]) -> Iterator[tuple[str, str]]:
     """Rare names, each with a name that differs by one slip in one word."""
     names = {name.casefold(): name for name in counts}
@@ -186,6 +197,10 @@ def _slips(
     def is_rare(name: str, twin: str) -> bool:
         return counts[name] <= RARE and counts[twin] >= 2 * counts[name]
 
+    def keep_apart(name: str, twin: str, problem: str) -> None:
+        message = f"The labels {listing([twin, name])} {problem}. They are kept as separate classes."
+        warnings.warn(message, stacklevel=2)
+
     doubted = {name for name in counts if spelling(name) not in naming.classes}
     groups = defaultdict(list)
     for name in sorted(counts, key=lambda name: -counts[name]):
@@ -198,11 +213,13 @@ def _slips(
             if typed & {name, twin} or (is_rare(name, twin) and len(twin) >= SHORTEST_WORD):
                 yield name, twin, problem
             else:
-                message = f"The labels {listing([twin, name])} {problem}. They are kept as separate classes."
-                warnings.warn(message, stacklevel=2)
+                keep_apart(name, twin, problem)
     for name, twin in _misspellings(counts):
         if name in doubted and is_rare(name, twin):
-            yield name, twin, "differ by one letter"
+            if _may_be_two_words(name, twin):
+                keep_apart(name, twin, "differ by one letter")
+            else:
+                yield name, twin, "differ by one letter"
     for name in counts:
         if name in doubted and _joins_classes(name, counts):
             yield name, None, "names several classes, and a row takes one"
@@ -231,8 +248,9 @@ def _joins_classes(name: str, counts: Mapping[str, int]) -> bool:
     return len(parts) > 1 and all(part.strip(" []'\"") in counts for part in parts)
 
 
-#: Whole numbers are taken for measurements past this many distinct ones, or the fewer if they leave gaps.
-MOST_CLASSES, MOST_SCATTERED_CLASSES = 20_000, 1000
+#: Whole numbers are taken for measurements past this many distinct ones, or the fewer if they leave gaps
+#: and have only a few labels each. Product numbers leave gaps too, but recur.
+MOST_CLASSES, MOST_SCATTERED_CLASSES, FEW_REPEATS = 20_000, 1000, 3
 
 
 def refuse_measurements(classes: Array, n_labels: int) -> None:
@@ -244,7 +262,7 @@ def refuse_measurements(classes: Array, n_labels: int) -> None:
         f"The {n_labels:,} labels hold {c:,} classes, from {classes[0]:.0f} to {classes[-1]:.0f}, so they "
         "look like measurements. To predict a number, use KLRegressor (--model klregressor)."
     )
-    if c > (MOST_SCATTERED_CLASSES if scattered else MOST_CLASSES):
+    if c > MOST_CLASSES or (scattered and c > max(MOST_SCATTERED_CLASSES, n_labels / FEW_REPEATS)):
         raise InputError(f"{problem} If they are classes, give them as names, such as 'c17'.")
-    if scattered and c > n_labels / 2:
+    if scattered and c > min(MOST_SCATTERED_CLASSES, n_labels / 2):
         warnings.warn(problem, stacklevel=2)

@@ -15,6 +15,7 @@ from largescale.io import row_ids
 from largescale.io.class_matcher import ClassMatcher
 from largescale.io.class_names import Naming, spelling
 from largescale.io.formats import library_of, open_rows
+from largescale.io.formats.choice import Kind
 from largescale.io.formats.columns import ID_NAME, INDEX_NAME, Columns, Tabular, find, folded
 from largescale.io.formats.table import Table
 from largescale.io.key_columns import OWN_INDEX, RowNames
@@ -73,11 +74,11 @@ def _is_frame(source: Any) -> bool:
 
 def _is_table(data: Data) -> bool:
     """Whether all its columns have a value for each row, which the vectors of an archive need not."""
-    return hasattr(data.origin, "columns") or isinstance(data.source, Table)
+    return isinstance(data.source, Table) or hasattr(data.origin, "columns")
 
 
 def _with_own_ids(data: Data) -> Data:
-    """Name the rows by the data's own index, unless it only counts them, or by a column called like ids."""
+    """Name the rows by the data's own index, unless it only counts them, or by a column like ids."""
     columns, found = data.columns, list[tuple[str, Ids, bool]]()
     if _is_frame(data.origin):
         name = data.origin.index.name
@@ -105,7 +106,18 @@ def _with_own_ids(data: Data) -> Data:
         distinct = is_index or len(np.unique(row_ids.id_codes(first))) == len(first)
         if distinct and not (may_count and row_ids.are_counting(first)):
             return replace(data, id_column=name, own_ids=ids)
+    for name in _text_columns(data)[:3]:
+        if row_ids.are_codes(next(columns[name](), np.empty(0))[: row_ids.SAMPLE]):
+            return replace(data, id_column=name, own_ids=columns[name])
     return data
+
+
+def _text_columns(data: Data) -> list[str]:
+    """The columns of text that the user has said nothing of, those that hardly repeat first."""
+    if not isinstance(table := data.source, Table) or table.choice.columns is not None or not table.named:
+        return []
+    offered = table.offered
+    return [table.names[j] for kind in (Kind.FREE_TEXT, Kind.TEXT) for j in offered if table.kinds[j] == kind]
 
 
 def row_names_in_memory(X: Any) -> RowNames:

@@ -9,8 +9,8 @@ import numpy as np
 from largescale.blocks import Array
 from largescale.errors import InputError
 from largescale.io import row_ids
-from largescale.io.formats.columns import ID_NAME, ROW_NAME, UNNAMED_KEY, Columns, find, folded
-from largescale.io.label_tables import FRAME_INDEX, KeyedTable, is_key_name
+from largescale.io.formats.columns import ID_NAME, INDEX_NAME, ROW_NAME, UNNAMED_KEY, Columns, find, folded
+from largescale.io.label_tables import FRAME_INDEX, RESULT_COLUMNS, KeyedTable, is_key_name
 from largescale.io.row_ids import ABSENT, Ids, id_codes, locate, sample_of
 
 #: What results call an index that has no name of its own.
@@ -19,8 +19,6 @@ OWN_INDEX = "row_name"
 TRIED_COLUMNS = 8
 #: So many distinct integers are not all among the ids by chance.
 ENOUGH_KEYS = 10
-#: The columns that follow `row` in a sheet or a result table which has no ids.
-NOT_IDS = ("label", "predicted", "confidence")
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ class KeyColumns:
         # Results add _id to a name that one of their own columns has.
         renamed = find(f"{self.data.name}_id", self.others) if find("row", self.others) else None
         own = find(self.data.name, self.others)
-        return renamed if renamed and folded(self.data.name) in ("row", "source", *NOT_IDS) else own
+        return renamed if renamed and folded(self.data.name) in ("row", "source", *RESULT_COLUMNS) else own
 
     def _sample(self, column: str) -> Array:
         return sample_of(self.table.columns[column])
@@ -82,7 +80,7 @@ class KeyColumns:
         if self.table.is_sheet or self.table.is_result:  # Other columns of the data may be shown in it.
             order = [name for name in self.table.columns if name != FRAME_INDEX]
             after = order[order.index(self.number) + 1 :][:1] if self.number else order[:1]
-            return [name for name in after if name in names and folded(name) not in NOT_IDS]
+            return [name for name in after if name in names and folded(name) not in RESULT_COLUMNS]
         keys = [name for name in names if is_key_name(name)]
         if self.number is not None:
             return keys + [self.number] * (folded(self.number) != "row")
@@ -145,6 +143,8 @@ class KeyColumns:
             if row_ids.have_digits(known):
                 return self._integers_refer_to(column, ids, keys, declared, named)
             return declared and column != UNNAMED_KEY and bool(ID_NAME.fullmatch(folded(column)))
+        if isinstance(keys[0], float) and row_ids.are_whole(known):
+            return False  # Some fractions are whole by chance.
         if _found(keys, ids).any():
             return True
         # Both sides name their rows and share no name: an error, unless the table has row numbers too.
@@ -200,13 +200,14 @@ class KeyColumns:
                 f"The index of {self.table.name} {problem}. To match by it, pass {by_name}. To match by "
                 "position, pass y.to_numpy()."
             )
+        called = f"column {column!r}" if column else "first column"
         return InputError(
-            f"The column {column!r} of {self.table.name} {problem}. To match by it, call it "
+            f"The {called} of {self.table.name} {problem}. To match by it, call it "
             f"{self.data.name or 'row'!r}. To match by position, delete it."
         )
 
     def check_order(self) -> None:
-        """Labels taken by position must be as many as the rows. An unused key gets a warning."""
+        """Labels taken by position must be as many as the rows. Other columns may cast doubt on the order."""
         table, n = self.table, self.data.n_rows
         names = [name for name in self.others if name != FRAME_INDEX]
         likely = [name for name in names if is_key_name(name)] or (names if len(names) == 1 else [])
@@ -222,12 +223,33 @@ class KeyColumns:
                 f"{table.name}. Give one label per row, with -1 for unlabelled rows, or pairs of row number "
                 "and label."
             )
-        if likely and len(keys := self._sample(likely[0])) > 1 and not row_ids.are_counting(keys):
-            checked = [self.data.ids, self.data.columns.get(likely[0])]
-            if _distinct(keys) == 1 and not any(ids and self._same_order(likely[0], ids) for ids in checked):
-                warnings.warn(
-                    f"The labels of {table.name} are taken in the order of its lines, and its column "
-                    f"{likely[0]!r} is not used. To match by it, call it 'row' or name the data's ids with "
-                    "--id-column.",
-                    stacklevel=2,
-                )
+        for name in list(dict.fromkeys(likely + names))[:TRIED_COLUMNS]:
+            self._check_unused(name, name in likely)
+
+    def _check_unused(self, column: str, is_likely: bool) -> None:
+        """A column that does not match the lines to rows may still show that they are out of order."""
+        data, keys = self.data, self._sample(column)
+        if len(keys) < 2 or row_ids.are_counting(keys):
+            return
+        is_key = row_ids.are_codes(keys) or (is_likely and _distinct(keys) == 1)
+        twin = find(column, data.columns)
+        if twin is None and is_key:
+            twin = next(iter(data.columns), None)  # Ids come first, whatever they are called.
+        if is_key and any(self._same_order(column, ids) for ids in (data.ids, data.columns.get(twin)) if ids):  # type: ignore[arg-type]
+            return
+        if twin is not None and row_ids.are_reordered(self.table.columns[column], data.columns[twin]):
+            raise InputError(
+                f"The column {column!r} of {self.table.name} is the data's {twin!r} in another order. "
+                "Give both tables a column that tells the rows apart, and name it with --id-column."
+            )
+        if not is_key:
+            return
+        if INDEX_NAME.fullmatch(folded(column)) and (id_codes(keys) <= data.n_rows).all():
+            raise self._ambiguous(column, "numbers the rows in another order")
+        if data.ids is not None and row_ids.are_codes(keys) and not row_ids.are_whole(keys):
+            raise self._ambiguous(column, f"names the rows, but not as the data's {data.name!r} does")
+        warnings.warn(
+            f"The labels of {self.table.name} are taken in the order of its lines, and its column "
+            f"{column!r} is not used. To match by it, call it 'row' or name the data's ids with --id-column.",
+            stacklevel=2,
+        )

@@ -33,6 +33,8 @@ from largescale.io.row_ids import id_text, in_runs, sample_of
 FRAME_INDEX = "its index"
 #: The cells of `source` in a result table that mark a label as the model's own.
 GUESSED = ("inferred", "unreached")
+#: The columns that follow `row` in a sheet or a result table which has no ids.
+RESULT_COLUMNS = ("label", "predicted", "confidence")
 #: Columns are compared in runs of this many lines, few enough for long names.
 RUN = 1 << 14
 
@@ -106,7 +108,8 @@ class KeyedTable:
     def check_filled(self, n_labels: int, n_rows: int) -> None:
         """Refuse a whole result table that has lost the column which marks its guesses."""
         names = set(map(folded, self.columns))
-        looks_like_one = folded(self.label) == "label" and {"row", "confidence"} <= names
+        keyed = "row" in names or len(names - {FRAME_INDEX, *RESULT_COLUMNS}) <= 1
+        looks_like_one = folded(self.label) == "label" and "confidence" in names and keyed
         if looks_like_one and n_labels == n_rows and not self.is_result and "reason" not in names:
             raise self._guesses_refused("has no column 'source' to tell them from given labels")
 

@@ -25,6 +25,9 @@ WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,19}))(?:[.,]0{1,2})?|[0-9](?:\.[0-9]+)
 FLOAT = re.compile(r"-?[0-9]+(?:[.,]([0-9]+))?[eE]\+([0-9]{2})|-?[0-9]+[.,]0+")
 #: How many ids show what kind they are.
 SAMPLE = 2000
+CODE = re.compile(r"\s*\S{1,200}\s*")
+#: Fewer texts may all differ and still be categories.
+LEAST_CODES = 10
 
 
 def id_text(value: Any) -> str:
@@ -134,6 +137,13 @@ def are_whole(ids: Array) -> bool:
     return all(_whole(id_text(value)) is not None for value in ids.tolist())
 
 
+def are_codes(cells: Array) -> bool:
+    """Whether a column's first cells are like barcodes or file names: unspaced texts, all different."""
+    texts = cells.tolist()
+    is_code = all(isinstance(text, str) and CODE.fullmatch(text) for text in texts)
+    return is_code and len(set(texts)) == len(texts) >= LEAST_CODES
+
+
 def have_digits(ids: Array) -> bool:
     """Whether any id is made of digits alone, so that a whole number could stand for it."""
     return any(id_text(value).lstrip("-").isdigit() for value in ids.tolist())
@@ -156,6 +166,21 @@ def digest(ids: Ids) -> str:
     for batch in ids():
         checksum.update(id_codes(batch).data)
     return checksum.hexdigest()
+
+
+def are_reordered(ids: Ids, others: Ids) -> bool:
+    """Whether two columns hold the same cells in different orders."""
+    if np.array_equal(id_codes(sample_of(ids)), id_codes(sample_of(others))) and digest(ids) == digest(
+        others
+    ):
+        return False
+    # Sums of powers, modulo 2⁶⁴, do not depend on the order.
+    powers = np.arange(1, 4, dtype=np.uint64)
+    sums = [
+        sum((id_codes(batch)[:, None] ** powers).sum(axis=0) for batch in column())
+        for column in (ids, others)
+    ]
+    return np.array_equal(*sums)
 
 
 def _places(ascending: Array, codes: Array) -> tuple[Array, Array]:

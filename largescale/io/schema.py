@@ -18,8 +18,10 @@ class Schema:
 
     #: The columns that are used. Everything below counts places in this list.
     names: list[str]
-    #: For columns without names of their own: how many there were, and which of them are used.
-    unnamed: tuple[int, list[int]] | None = None
+    #: False if the names are made up or only number the columns.
+    named: bool = True
+    #: How many columns there were, and which of them are used: for when either side has no names.
+    order: tuple[int, list[int]] | None = None
     #: What an empty cell is taken for, in each numeric column. None if the input could have no such cells.
     medians: Array | None = None
     #: For each categorical column, the texts that have an indicator. Any other text sets none.

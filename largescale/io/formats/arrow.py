@@ -47,8 +47,10 @@ def plain(cells: Any) -> Any:
 
 
 def _holds_numbers(kind: Any) -> bool:
-    """Whether lists of numbers lie somewhere inside a nested type."""
+    """Whether lists of numbers lie somewhere inside a nested type, or more floats than a place has."""
     inner = [kind.field(i).type for i in range(kind.num_fields)]
+    if sum(map(pa.types.is_floating, inner)) > 3:
+        return True
     return any(map(_holds_numbers, inner)) or (is_list(kind) and number_dtype(kind.value_type) is not None)
 
 

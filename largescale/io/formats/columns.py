@@ -31,6 +31,11 @@ def folded(name: str) -> str:
     return " ".join(name.replace("_", " ").casefold().split())
 
 
+def words_of(name: str) -> list[str]:
+    """The words of orderDate, order_date or "Order date (2)"."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
 def find(name: str | None, names: Collection[str]) -> str | None:
     """The column called `name`, allowing for letter case and stray spaces where that leaves only one."""
     if name is None or name in names:

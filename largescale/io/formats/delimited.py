@@ -100,8 +100,7 @@ class DelimitedTable(Table):
         return [partial(_blocks, self.text, decoder, span, span == spans[-1]) for span in spans]
 
     def _column(self, position: int) -> Iterator[Array]:
-        for cells in self.text.cells():
-            column = cells.column(position)
+        for column in self.text.column(position):
             yield with_gaps(*(array.to_numpy(zero_copy_only=False) for array in (column, is_blank(column))))
 
     def named_columns(self) -> Columns:

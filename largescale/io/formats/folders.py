@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Sequence
 from urllib.parse import unquote
 
@@ -71,17 +72,25 @@ def _refuse_logged(folder: Location, files: Sequence[Location]) -> None:
         raise InputError(f"{folder} has files of a {logged[0]} table, some of which may be dead. {advice}.")
 
 
-def _refuse_mixed_sets(folder: Location, files: Sequence[Location]) -> None:
-    totals: dict[str, dict[int, str]] = {}
+def _check_sets(folder: Location, files: Sequence[Location], is_folder: bool) -> None:
+    """Shards that say how many they are must be of one export. A pattern may pick some of them."""
+    exports: dict[str, dict[int, list[str]]] = {}
     for file in files:
         if match := SHARD_NAME.fullmatch(file.public):
-            sets = totals.setdefault(match[1], {})
-            sets.setdefault(int(match[2]), file.public.rpartition("/")[2])
-            if len(sets) > 1:
-                raise InputError(
-                    f"{folder} holds shards of two exports, such as {listing(sets.values())}. Delete the "
-                    f"older, or pick one with a pattern such as '*-of-{match[2]}*'."
-                )
+            exports.setdefault(match[1], {}).setdefault(int(match[2]), []).append(
+                file.public.rpartition("/")[2]
+            )
+    for sets in exports.values():
+        total, names = list(sets.items())[-1]
+        if len(sets) > 1:
+            examples = listing([names[0] for names in sets.values()])
+            raise InputError(
+                f"{folder} holds shards of two exports, such as {examples}. Delete the older, or pick one "
+                f"with a pattern such as '*{names[0][names[0].rindex('-of-') :]}'."
+            )
+        if is_folder and len(names) < total:
+            message = f"{folder} has only {len(names):,} of the {total:,} shards that go with {names[0]!r}."
+            warnings.warn(message, stacklevel=2)
 
 
 def files_of(location: Location) -> list[Location]:
@@ -92,5 +101,5 @@ def files_of(location: Location) -> list[Location]:
     files = _local_files(location) if is_folder and location.is_local else location.files()
     if is_folder or len(files) > 1:
         _refuse_logged(location, files)
-    _refuse_mixed_sets(location, files)
+    _check_sets(location, files, is_folder)
     return files

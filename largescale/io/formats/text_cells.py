@@ -22,10 +22,11 @@ CURRENCIES = "$€£"
 OTHER_MARK = {",": ".", ".": ","}
 #: Numbers with units or separators. If they cannot be read they are refused, not taken for categories.
 DRESSED_NUMBER = re.compile(r"[-+−(\s$€£]*\d+((,\d\d)*([.,'’\s]\d{3})+)?([.,]\d*)?[%)$€£\s-]*")
-#: Numbers in brackets, as JSON, numpy, Postgres and Spark print vectors, or a long run of bare ones.
+#: Numbers in brackets, as JSON, numpy, R, Postgres and Spark print vectors, or a long run of bare ones.
 VECTOR = re.compile(
     r"""\w*\(?\[+ \s*[-+.\d]+ ([\s,]|e[-+]?\d) [-+.,\s\d\[\]naife]* \] .*
-      | [({] \s*[-+.\d] [-+.\de]* (,\s*[-+.\d\[\]e]+){2,} [)}]
+      | \[ (np\.\w+\( [-+.\de]+ \) [,\s]*)+ \]
+      | (c?\(|{) \s*[-+.\d] [-+.\de]* (,\s*[-+.\d\[\]e]+){2,} [)}]
       | [-+]?\d*\.\d [-+\de]* ([\s,;|]+[-+.\de]+){3,}""",
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )

@@ -121,6 +121,7 @@ class TextTable:
             rows = [(record, records.line_num) for record in itertools.islice(records, HEAD_ROWS)]
         first, self.names = find_header([row for row, _ in rows], declared, expect_header)
         self.lines_above = rows[first - 1][1] if first else 0
+        self._quotes_text = self.names is not None and text.split("\n")[self.lines_above - 1].startswith('"')
         self._multiline = bool(rows) and rows[-1][1] > len(rows)
         #: The first rows of data that are not blank.
         self.head = [row for row, _ in rows[first:] if extent(row)]
@@ -132,14 +133,19 @@ class TextTable:
         return {**vars(self), "head": [], "names": None}  # A task needs neither.
 
     @contextmanager
-    def _opened(self, span: slice | None = None) -> Iterator[TextIO]:
-        with self.location.reading("a text table"), self._bytes(span) as file:
+    def _reading(self) -> Iterator[None]:
+        with self.location.reading("a text table"):
             try:
-                yield io.TextIOWrapper(file, self.encoding)
+                yield
             except UnicodeDecodeError as error:
                 raise InputError(f"{self.location} changes its encoding. Save it as CSV UTF-8.") from error
             except csv.Error as error:
                 raise InputError(f'{self.location} has a quote (") out of place: {error}.') from error
+
+    @contextmanager
+    def _opened(self, span: slice | None = None) -> Iterator[TextIO]:
+        with self._reading(), self._bytes(span) as file:
+            yield io.TextIOWrapper(file, self.encoding)
 
     def spans(self) -> list[slice]:
         """Byte ranges that can be read apart, if the file is large and its lines look like whole rows."""
@@ -182,18 +188,45 @@ class TextTable:
             quotes, room = quotes + line.count('"'), room - len(line)
         return "".join(parts)
 
-    def cells(self, *, keep_blank: bool = False, span: slice | None = None) -> Iterator[TextRows]:
-        """The rows of data, some megabytes at a time."""
+    def _chunks(self, span: slice | None = None) -> Iterator[tuple[str, int]]:
+        """The text of the rows of data, some megabytes at a time, and how many lines are above it."""
         size = max(CHUNK_CHARS, self.width << 11) if self.width <= ARROW_COLUMNS else CHUNK_CHARS
         with self._opened(span) as file:
             line = 0 if span and span.start else len(list(itertools.islice(file, self.lines_above)))
             while text := self._chunk(file, size):
-                cells = self._regular(text) or self._ragged(text, line)
+                yield text, line
                 line += text.count("\n")
-                if cells := cells if keep_blank or self.keep_empty_rows else cells.without_blank_rows():
-                    yield cells
 
-    def _regular(self, text: str) -> TextRows | None:
+    def _parsed(self, text: str, line: int, keep_blank: bool = False) -> TextRows:
+        with self._reading():
+            cells = self._regular(text) or self._ragged(text, line)
+        return cells if keep_blank or self.keep_empty_rows else cells.without_blank_rows()
+
+    def _without_na(self, cells: Any, text: str) -> Any:
+        """R puts quotes around all text, so its bare NA is an empty cell."""
+        if self._quotes_text and "NA" in text and '"' in text and '"NA"' not in text:
+            return pc.if_else(pc.equal(cells, "NA"), "", cells)
+        return cells
+
+    def cells(self, *, keep_blank: bool = False, span: slice | None = None) -> Iterator[TextRows]:
+        """The rows of data, in batches."""
+        for text, line in self._chunks(span):
+            if cells := self._parsed(text, line, keep_blank):
+                yield TextRows(self._without_na(cells.flat, text), len(cells))
+
+    def column(self, position: int) -> Iterator[Any]:
+        """The same for one column. Only one other is kept, to show that no row is blank."""
+        filled = (j for j in range(self.width) if all("".join(row[j : j + 1]).strip() for row in self.head))
+        witness = next(filled, position)
+        for text, line in self._chunks():
+            pair = self._regular(text, [position, witness])
+            is_sound = pair and not pc.any(is_blank(pair.column(1))).as_py()
+            if len(
+                cells := pair.column(0) if pair and is_sound else self._parsed(text, line).column(position)
+            ):
+                yield self._without_na(cells, text)
+
+    def _regular(self, text: str, only: Sequence[int] = ()) -> TextRows | None:
         """The fast way, which gives None unless every row has the same number of cells."""
         if self.padded or self._stored_width > ARROW_COLUMNS or ('"' in text and text.count('"') % 2):
             return None
@@ -205,7 +238,11 @@ class TextTable:
                 arrow_csv.ParseOptions(
                     delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=self.keep_empty_rows
                 ),
-                arrow_csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+                arrow_csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(names, pa.string()),
+                    include_columns=[names[j] for j in only],
+                ),
             )
         except pa.ArrowInvalid:
             return None

@@ -1,5 +1,6 @@
 """A column with a vector in each cell: lists, Spark's vectors, or either printed as text."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,8 @@ from largescale.errors import InputError
 
 #: Spark's VectorUDT. Type 0 is sparse; type 1 is dense, and has values alone.
 SPARK_FIELDS = ["type", "size", "indices", "values"]
+#: What Python and R print around numbers: array([1.5], dtype=float32), [np.float32(1.5)], c(1.5).
+CALLS = r"[A-Za-z][\w.]*\(|,\s*(dtype|device)=[^,)]*"
 
 
 def is_list(kind: Any) -> bool:
@@ -71,6 +74,8 @@ class VectorReader:
 
 def _parsed(cells: Any, refusal: Callable[[int, str], InputError]) -> Any:
     """Text such as "[0.1, 0.2]" as lists of floats."""
+    if re.search(CALLS, cells[0].as_py()):
+        cells = pc.replace_substring_regex(cells, rf"{CALLS}|\)", "")
     bare = pc.utf8_trim(cells, " \t\r\n[](){}")
     for mark in ",;|":
         bare = pc.replace_substring(bare, mark, " ")
