@@ -32,6 +32,7 @@ from largescale.engine.running import running
 from largescale.errors import InputError, ResourceError
 from largescale.graph.setting import graph_rows, is_given, open_graph
 from largescale.io.data import Data, open_data
+from largescale.io.failures import retried
 from largescale.io.labels import Labels
 from largescale.io.restating import RESTATES, KnownTargets
 from largescale.io.rows import RowStream
@@ -137,9 +138,9 @@ class Model(BaseEstimator):
 
     def _planned(self, job: Job, given: Data, y: Any) -> tuple[Intake, Any, FitPlan]:
         source, rows, tally = intake.read(job, given.source)
-        targets = self._targets(replace(given, room=job.budget), y, rows.shape[0])
+        targets = retried(self._targets, replace(given, room=job.budget), y, rows.shape[0])
         job.exit.callback(self.__dict__.pop, "_graph", None)
-        self._graph = open_graph(job, getattr(self, "graph", None), given, rows.shape[0])
+        self._graph = retried(open_graph, job, getattr(self, "graph", None), given, rows.shape[0])
         known = _known(targets)
         found = Intake.of(source, rows, tally, known)
         found = replace(found, data=replace(found.data, blank=intake.blank_rows(rows)))

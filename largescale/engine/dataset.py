@@ -10,7 +10,7 @@ from scipy import sparse
 
 from largescale.blocks import Array, Block, sample_rows, stack
 from largescale.engine.stage import Results, Stage
-from largescale.errors import InputError
+from largescale.errors import InputError, UnreachableError
 from largescale.io.rows import BlankRows, Rows, rewritten
 from largescale.linalg.projection import searchable
 from largescale.linalg.scaling import Scaling, narrowed
@@ -159,7 +159,7 @@ class Dataset:
         try:
             rows = self.rows.read(start, stop)
         except InputError as error:
-            if self.checksums is None:
+            if self.checksums is None or isinstance(error, UnreachableError):
                 raise
             raise rewritten("The input") from error  # The survey could read it.
         if rows.shape != (stop - start, *self.shape[1:]):

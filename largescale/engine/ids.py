@@ -11,6 +11,7 @@ from largescale.engine.job import Job
 from largescale.engine.stage import Stage
 from largescale.errors import DamagedStoreError, InputError
 from largescale.io.data import Data
+from largescale.io.failures import retried
 from largescale.io.formats.columns import COLUMN_BATCH
 from largescale.io.rows import RowStream
 from largescale.store import records, runs
@@ -46,7 +47,7 @@ def store_ids(job: Job, data: Data) -> StoredIds | None:
     content: Any = (
         data.source.signature if isinstance(data.source, RowStream) and not data.source.in_memory else None
     )
-    content = content or [records.fingerprint(batch) for batch in _bounded(ids())]
+    content = content or retried(lambda: [records.fingerprint(batch) for batch in _bounded(ids())])
     return job.stage("ids", (name, data.ids_declared, content), build)
 
 

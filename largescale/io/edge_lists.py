@@ -141,5 +141,4 @@ def edge_list(source: Any) -> EdgeList | None:
             if kind == "delimited"
             else reader(kind).open_columns(where)
         )
-        files = [location] if location.fs.isfile(location.path) else location.files()
-        return EdgeList(location.name, columns, location, [file.stamp() for file in files])
+        return EdgeList(location.name, columns, location, location.stamps())

@@ -93,7 +93,7 @@ def _several(location: Location, is_folder: bool) -> tuple[str, Shards] | Locati
 
 def identify(location: Location) -> tuple[str, Any]:
     """The module that reads a path, and what it takes: `Shards` if it is SHARDED, else one path."""
-    is_file = location.fs.isfile(location.path)
+    is_file = (kind := location.kind()) == "file"
     # A web server answers for a folder too, with a page that lists it.
     may_be_store = not is_file or (
         not location.is_local and FORMATS.get(location.suffix) in (None, "zarr_store")
@@ -103,7 +103,7 @@ def identify(location: Location) -> tuple[str, Any]:
     if is_file:
         name = _format_of(location)
         return name, Shards([location], location) if name in SHARDED else location
-    found = _several(location, location.fs.isdir(location.path))
+    found = _several(location, kind == "directory")
     return identify(found) if isinstance(found, Location) else found
 
 

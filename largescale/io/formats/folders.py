@@ -61,10 +61,7 @@ def _refuse_logged(folder: Location, files: Sequence[Location]) -> None:
     """Part of a table, or one in a format that is not read, may hold files that were deleted from it."""
     above = {re.sub(r"(/[^/=]+=[^/]*)*/[^/]*$", "", file.address) for file in files}
     logged = [
-        kind
-        for root in above
-        for log, kind in LOGS.items()
-        if folder.fs.isdir(Location.of(f"{root}/{log}").path)
+        kind for root in above for log, kind in LOGS.items() if Location.of(root).kind(log) == "directory"
     ]
     logged += ["Iceberg" for file in files if re.search(r"/metadata/[^/]*\.metadata\.json$", file.address)]
     if logged:
@@ -95,8 +92,8 @@ def _check_sets(folder: Location, files: Sequence[Location], is_folder: bool) ->
 
 def files_of(location: Location) -> list[Location]:
     """In natural order, and without hidden ones."""
-    is_folder = location.fs.isdir(location.path)
-    if is_folder and location.fs.isdir(f"{location.path}/_delta_log"):
+    is_folder = location.kind() == "directory"
+    if is_folder and location.kind("_delta_log") == "directory":
         return _live_files(location)
     files = _local_files(location) if is_folder and location.is_local else location.files()
     if is_folder or len(files) > 1:

@@ -113,7 +113,7 @@ class ZarrTree(Tree):
 
 def _is_zip(location: Location) -> bool:
     """A web server answers for a folder as it does for a file, with a page that lists it."""
-    return location.fs.isfile(location.path) and (
+    return location.kind() == "file" and (
         location.is_local or location.suffix == ".zip" or not any(map(location.holds, ZARR_MARKERS))
     )
 
