@@ -20,9 +20,12 @@ LINTERS = [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"],
 PYTEST = ["pytest", "-n", "auto", "--dist", "loadfile"]
 #: Between them these call every dependency but pynndescent, which takes minutes to compile.
 QUICK_TESTS = [
-    "tests/cli/test_cli.py",
+    "tests/cli/test_cli.py::test_the_demo_beats_its_baseline",
+    "tests/cli/test_cli.py::test_fit_and_predict_agree_with_the_library",
+    "tests/cli/test_cli.py::test_a_graph_alone_is_fitted_and_reviewed",
     "tests/io",
-    "tests/store",
+    "tests/store/test_publishing.py",
+    "tests/store/test_released_formats.py",
     "tests/engine/test_cluster.py::test_an_adaptive_cluster_may_start_empty_and_lose_every_worker",
     "tests/engine/test_cluster.py::test_local_workers_listen_on_loopback_only",
     "tests/engine/test_faults.py::test_failures_that_pass_go_unnoticed",

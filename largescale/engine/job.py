@@ -122,7 +122,7 @@ class Job:
             root = Path(files.root)
             free = shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
             # What an earlier attempt left in the work folder is part of the estimate.
-            if plan.disk > free and (self.work_dir is None or plan.disk > free + files.fs.du(files.root)):
+            if plan.disk > free and (self.work_dir is None or plan.disk > free + files.size()):
                 raise ResourceError(
                     f"This job needs about {size_text(plan.disk)} of disk, and {files.name} has "
                     f"{size_text(free)} free. Free some, or set work_dir (--work-dir) to a larger disk."

@@ -80,6 +80,10 @@ class Files:
         found = self._do("read", self._medium.names, self._full(path))
         return {name for name in found if unfinished or not name.endswith(PARTIAL)}
 
+    def size(self, path: str = "") -> int:
+        """The bytes of all the files under a folder."""
+        return self._do("read", self.fs.du, self._full(path)) if self.exists(path) else 0
+
     def remove(self, path: str) -> None:
         """Delete a file, or a folder and all that it holds."""
         self._do("write to", self._medium.remove, self._full(path))

@@ -23,6 +23,8 @@ from largescale.store.stores import Column, FileStore, Store
 Location = str | os.PathLike[str]
 #: An empty file of this suffix in BORROWED keeps a stage that the store's own results may not need.
 PIN = ".pin"
+#: Labels and limits are checked after a table is imported. Fewer bytes than this take seconds to make again.
+WORTH_KEEPING = 100_000_000
 _held: ContextVar[tuple[Claim, ...]] = ContextVar("held", default=())
 
 
@@ -200,6 +202,11 @@ def bound_to(store: Store, value: Any) -> Any:
     return records.decode(encoded, lambda description: Column(store, **description), scratch=True)
 
 
+def _is_worth_keeping(files: Files) -> bool:
+    has_result = "current" in (marker.read(files) or {})
+    return has_result or files.exists(BORROWED) or files.size(STAGES) > WORTH_KEEPING
+
+
 @contextmanager
 def destination(
     location: Location, kind: str, on_wait: Callable[[], None] = lambda: None
@@ -221,8 +228,8 @@ def destination(
             claim.check(afresh=True)
             raise
         except InputError:
-            # A job that was refused leaves no store of its own behind.
-            if is_new and "current" not in (marker.read(files) or {}) and not files.exists(BORROWED):
+            # A refused job leaves no store of its own behind, unless the corrected one would miss it.
+            if is_new and not _is_worth_keeping(files):
                 claim.check(afresh=True)
                 claim.stop_beating()
                 files.remove("")

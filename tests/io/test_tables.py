@@ -57,6 +57,7 @@ def test_tables_replace_their_kind_and_come_back_as_labels(tmp_path, suffix, rem
     fs, inner = fsspec.url_to_fs(path)
     assert fs.ls(os.path.dirname(inner), detail=False) == [inner]
     assert not fs.exists(f"{inner}/old")
+    assert len(fs.find(inner)) < 50  # A chunk for each row would take minutes to write and to replace.
 
 
 def test_other_libraries_read_the_tables(tmp_path):
