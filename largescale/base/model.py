@@ -30,9 +30,10 @@ from largescale.engine.origin import Origin
 from largescale.engine.plan import Needs
 from largescale.engine.running import running
 from largescale.errors import InputError, ResourceError
-from largescale.graph.setting import graph_rows, is_given, open_graph
-from largescale.io.data import Data, open_data
+from largescale.graph.setting import NoFeatures, graph_rows, is_given, open_graph
+from largescale.io.data import Data, label_sources, open_data
 from largescale.io.failures import retried
+from largescale.io.formats.label_columns import check_label_file
 from largescale.io.labels import Labels
 from largescale.io.restating import RESTATES, KnownTargets
 from largescale.io.rows import RowStream
@@ -72,9 +73,9 @@ def _origin(given: Data, data: Dataset, found: Intake) -> Origin:
     return replace(origin, options=origin.options | {"drop_columns": dropped})
 
 
-def _column_attributes(found: Intake) -> dict[str, Any]:
+def _column_attributes(found: Intake, understood: Understood) -> dict[str, Any]:
     if (schema := found.schema) is None:
-        return {"n_features_in_": found.data.shape[1]}
+        return {"n_features_in_": understood.features}
     attributes: dict[str, Any] = {"n_features_in_": len(schema.names)}
     if schema.named:
         attributes["feature_names_in_"] = np.array(schema.names, object)
@@ -134,6 +135,9 @@ class Model(BaseEstimator):
         given = graph_rows(graph, y) if X is None and is_given(graph) else open_data(X)
         if y is None and given.label_column is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        for path in label_sources(y)[0]:
+            if isinstance(path, str | PathLike):
+                check_label_file(path)
         return given
 
     def _planned(self, job: Job, given: Data, y: Any) -> tuple[Intake, Any, FitPlan]:
@@ -154,6 +158,8 @@ class Model(BaseEstimator):
                 f"There are {len(targets.classes):,} classes (amounts need a regression). {error}"
             ) from None
         understood = Understood.of(found, len(known.rows), targets if isinstance(targets, Labels) else None)
+        if isinstance(source, NoFeatures):
+            understood = replace(understood, features=0)
         return found, targets, FitPlan(**vars(plan), understood=understood)
 
     def plan(self, X: Any, y: Any = None) -> FitPlan:
@@ -177,7 +183,7 @@ class Model(BaseEstimator):
             data = intake.surveyed(job, found.data)
             origin = _origin(given, data, found)
             fitted = with_blank_rows(job, self._fit(job, data, targets), found.data.blank)
-        attributes = fitted.attributes | _column_attributes(found)
+        attributes = fitted.attributes | _column_attributes(found, plan.understood)
         training = fitted.training or Training()
         training = replace(training, attributes=training.attributes | {"understood_": plan.understood})
         training = replace(training, ids=ids, costs=job.meter.costs, origin=origin)

@@ -64,7 +64,7 @@ class Understood:
         return asdict(self)
 
     def lines(self) -> list[str]:
-        features = _counted(self.features, "feature")
+        features = _counted(self.features, "feature") if self.features else "a graph, with no features"
         if self.columns is not None:
             made = f", which make {features}" * (self.features != len(self.columns))
             features = f"{_counted(len(self.columns), 'feature column')}{made}: {listing(self.columns, 16)}"

@@ -13,7 +13,7 @@ from largescale.engine.job import Job
 from largescale.engine.plan import Needs, Plan
 from largescale.engine.progress import watcher
 from largescale.errors import InputError
-from largescale.io.alignment import aligned, places_by_name, places_by_order
+from largescale.io.alignment import aligned, places_by_name, places_by_order, respelt
 from largescale.io.failures import retried
 from largescale.io.formats import open_rows
 from largescale.io.formats.choice import reasons
@@ -92,6 +92,8 @@ def readable(job: Job, X: Any, width: int = 0) -> Dataset:
 
 def as_fitted(job: Job, X: Any, schema: Schema | None, n_columns: int, model: str) -> Dataset:
     """New rows as the features of a model that was fitted on `n_columns` columns."""
+    if not n_columns:
+        raise InputError(f"{model} was fitted on a graph with no features, so it cannot label new rows.")
     source, places = _opened(X), None
     if isinstance(source, Table):
         source = aligned(source, schema)
@@ -109,7 +111,7 @@ def as_fitted(job: Job, X: Any, schema: Schema | None, n_columns: int, model: st
     blank = blank_rows(rows)
     if schema is None or places is None:
         return Dataset(rows, blank=blank)
-    _note_unseen(schema, tally)
+    _note_unseen(schema := respelt(schema, tally), tally)
     # Only a table has empty cells: NaN in an array is refused.
     schema = schema if by_column else replace(schema, medians=None)
     return Dataset(features_of(rows, places, schema, bool(tally.gaps)), blank=blank)
@@ -118,7 +120,7 @@ def as_fitted(job: Job, X: Any, schema: Schema | None, n_columns: int, model: st
 def _note_unseen(schema: Schema, tally: CellCounts) -> None:
     for j, known in schema.categories.items():
         counts = tally.texts.get(j) or {}
-        if others := sorted(counts.keys() - set(known), key=lambda text: -counts[text]):
+        if others := sorted(counts.keys() - {*known, *schema.spellings[j]}, key=lambda text: -counts[text]):
             watcher().note(
                 f"{sum(counts[text] for text in others):,} rows have a category of {schema.names[j]!r} "
                 f"that was rare or absent in the fit, and go by their other columns: {listing(others, 5)}."

@@ -1,13 +1,16 @@
 """Finding a fitted model's columns in new rows: by name wherever both have names."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from largescale.errors import InputError
+from largescale.io.class_names import spelling
 from largescale.io.formats.choice import Kind, Selection
 from largescale.io.formats.columns import folded
 from largescale.io.formats.matrix import listing
-from largescale.io.formats.table import Table
+from largescale.io.formats.table import CellCounts, Table
 from largescale.io.schema import Schema
 
 
@@ -51,6 +54,22 @@ def places_by_order(schema: Schema | None, width: int) -> list[int]:
     if schema is not None and schema.order is not None and schema.order[0] == width:
         return schema.order[1]
     return list(range(width))
+
+
+def _plainly(text: str) -> str:
+    """A category without what saving it may change: letter case, and the zeros of 007 and 7.0."""
+    return re.sub(r"^0+(?=\d+$)", "", spelling(text)).casefold()
+
+
+def respelt(schema: Schema, tally: CellCounts) -> Schema:
+    """The schema with the other spellings that new rows have for its categories, if just one is meant."""
+    spellings = {}
+    for j, known in schema.categories.items():
+        plain = list(map(_plainly, known))
+        places = {text: place for place, text in enumerate(plain) if plain.count(text) == 1}
+        others = (tally.texts.get(j) or {}).keys() - set(known)
+        spellings[j] = {text: places[_plainly(text)] for text in others if _plainly(text) in places}
+    return replace(schema, spellings=spellings)
 
 
 def aligned(table: Table, schema: Schema | None) -> Table:

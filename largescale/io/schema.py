@@ -31,6 +31,8 @@ class Schema:
     #: Beside indicators, each numeric column is (x − centre) / spread, so that one scale suits all.
     centres: Array | None = None
     spreads: Array | None = None
+    #: For some new rows only: their other spellings of each column's categories, and the place of each.
+    spellings: dict[int, dict[str, int]] = field(default_factory=dict)
 
     @property
     def makes_indicators(self) -> bool:
@@ -55,8 +57,12 @@ class Schema:
     @cached_property
     def _lookups(self) -> list[tuple[Array, Array]]:
         """For each categorical column, its codes in order, with NaN last, and the place of each."""
-        codes = [np.array(list(map(category_code, texts))) for texts in self.categories.values()]
-        return [(np.sort(found), np.argsort(found)) for found in codes]
+        lookups = []
+        for j, texts in self.categories.items():
+            places = {text: place for place, text in enumerate(texts)} | self.spellings.get(j, {})
+            codes = np.array(list(map(category_code, places)))
+            lookups.append((np.sort(codes), np.array(list(places.values()))[np.argsort(codes)]))
+        return lookups
 
     def encode(self, block: Array) -> Array:
         """The features of some rows of the used columns, as a `Table` reads them."""
@@ -75,7 +81,7 @@ class Schema:
             nearest = np.minimum(np.searchsorted(codes, cells), len(codes) - 1)
             rows = np.flatnonzero((codes[nearest] == cells) | (np.isnan(cells) & np.isnan(codes[nearest])))
             features[rows, start + places[nearest[rows]]] = 1
-            start += len(codes)
+            start += len(self.categories[j])
         return features
 
 

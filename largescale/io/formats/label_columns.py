@@ -12,9 +12,20 @@ from largescale.io.formats.columns import Columns
 from largescale.io.formats.location import Location
 
 
-def _opened(location: Location, n_rows: int, declared: Sequence[str]) -> tuple[Columns, bool]:
+def _identified(location: Location) -> tuple[str, Any]:
     with location.reading():
-        name, where = ("delimited", location) if location.suffix in (".xlsx", ".xlsm") else identify(location)
+        is_workbook = location.suffix in (".xlsx", ".xlsm") and location.kind() == "file"
+        return ("delimited", location) if is_workbook else identify(location)
+
+
+def check_label_file(path: Any) -> None:
+    """Refuse a mistyped path now, and not after a long import of the rows."""
+    retried(_identified, Location.of(path))
+
+
+def _opened(location: Location, n_rows: int, declared: Sequence[str]) -> tuple[Columns, bool]:
+    name, where = _identified(location)
+    with location.reading():
         if name == "delimited":
             return reader("label_text").open_columns(where, list(declared), n_rows), True
         return reader(name).open_columns(where), False
