@@ -174,13 +174,13 @@ def are_reordered(ids: Ids, others: Ids) -> bool:
         others
     ):
         return False
-    # Sums of powers, modulo 2⁶⁴, do not depend on the order.
+    return np.array_equal(_power_sums(ids), _power_sums(others))
+
+
+def _power_sums(ids: Ids) -> Array:
+    """Σ code, Σ code² and Σ code³, modulo 2⁶⁴, which do not depend on the order."""
     powers = np.arange(1, 4, dtype=np.uint64)
-    sums = [
-        sum((id_codes(batch)[:, None] ** powers).sum(axis=0) for batch in column())
-        for column in (ids, others)
-    ]
-    return np.array_equal(*sums)
+    return np.sum([(id_codes(batch)[:, None] ** powers).sum(axis=0) for batch in ids()], axis=0)
 
 
 def _places(ascending: Array, codes: Array) -> tuple[Array, Array]:
