@@ -34,6 +34,7 @@ from largescale.graph.setting import NoFeatures, graph_rows, is_given, open_grap
 from largescale.io.data import Data, label_sources, open_data
 from largescale.io.failures import retried
 from largescale.io.formats.label_columns import check_label_file
+from largescale.io.label_parts import LABEL_BYTES
 from largescale.io.labels import Labels
 from largescale.io.restating import RESTATES, KnownTargets
 from largescale.io.rows import RowStream
@@ -142,7 +143,8 @@ class Model(BaseEstimator):
 
     def _planned(self, job: Job, given: Data, y: Any) -> tuple[Intake, Any, FitPlan]:
         source, rows, tally = intake.read(job, given.source)
-        targets = retried(self._targets, replace(given, room=job.budget), y, rows.shape[0])
+        room = job.budget
+        targets = retried(self._targets, replace(given, room=room), y, rows.shape[0])
         job.exit.callback(self.__dict__.pop, "_graph", None)
         self._graph = retried(open_graph, job, getattr(self, "graph", None), given, rows.shape[0])
         known = _known(targets)
@@ -150,13 +152,17 @@ class Model(BaseEstimator):
         found = replace(found, data=replace(found.data, blank=intake.blank_rows(rows)))
         found.warn()
         try:
-            job.announce(plan := intake.plan(job, found.data, self._needs(found.data, targets)))
+            plan = intake.plan(job, found.data, self._needs(found.data, targets))
         except ResourceError as error:
             if not isinstance(targets, Labels) or len(targets.classes) <= MANY_CLASSES:
                 raise
             raise ResourceError(
                 f"There are {len(targets.classes):,} classes (amounts need a regression). {error}"
             ) from None
+        if not plan.per_worker:  # Reading the labels had a peak of its own, before any task.
+            reading = plan.limit - room + LABEL_BYTES * len(known.rows)
+            plan = replace(plan, memory=max(plan.memory, int(reading)))
+        job.announce(plan)
         understood = Understood.of(found, len(known.rows), targets if isinstance(targets, Labels) else None)
         if isinstance(source, NoFeatures):
             understood = replace(understood, features=0)

@@ -226,6 +226,11 @@ def test_a_mistyped_label_file_is_refused_before_the_rows_are_read(tmp_path, mon
         ls.LSR().fit(X, tmp_path / name)
 
 
+def test_the_plan_counts_the_reading_of_the_labels(monkeypatch):
+    monkeypatch.setattr("largescale.base.model.LABEL_BYTES", 10**7)
+    assert ls.LSR().plan(X, TRUE).memory > N * 10**7
+
+
 def test_one_column_has_the_rows_of_the_whole_table(tmp_path, monkeypatch):
     monkeypatch.setattr(text_table, "CHUNK_CHARS", 1)
     lines = [f"{'x' * (i % 9 == 0)},{i},{i % 5}.5" for i in range(4000)]
