@@ -4,6 +4,8 @@ Whatever made someone pick a row, its held-out label tells how often a row of th
 So we fit P(right) = σ(a + b·logit c) to the held-out labels, and average it over the unlabelled rows.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import expit, log_expit, logit, softmax
 
@@ -18,47 +20,70 @@ SHIFT_SPREAD, SLOPE, SLOPE_SPREAD = 0.9, 0.85, 0.3
 #: The variance, in log odds, between a fold's model and the delivered one, times the labels per class. It is
 #: larger where the labels were chosen by class, since the classes' sizes are then in doubt too.
 MODEL_VARIANCE, MODEL_VARIANCE_BY_CLASS = 0.3, 1.2
-#: Confidences are counted in these bins of log odds.
-BINS = np.linspace(-7, 7, 57)
+#: A row that was picked for being hard is harder than its confidence says. Such labels give themselves away by
+#: a mean log odds below that of the rows, and are handicapped by this part of the gap, give or take so much.
+HANDICAP, HANDICAP_SPREAD = 0.5, 0.25
+#: The gap that holding out labels, and chance, would give by themselves.
+USUAL_GAP = 0.15
 #: Unknown rows that lie among known ones go unnoticed, so novelty falls short by a lognormal factor.
 HIDDEN = 0.2, 0.3
 #: The share of the unknown rows that are wrong has this beta distribution: mostly all, or else few.
 NOVEL_ERROR = 0.5, 0.35
+#: Confidences are counted in these bins of log odds.
+BINS = np.linspace(-7, 7, 57)
 DRAWS = 4000
 
 
-def _counted(confidence: Array, weights: Array) -> Array:
-    places = np.interp(logit(np.clip(confidence, 1e-6, 1 - 1e-6)), BINS, np.arange(len(BINS)))
-    return np.bincount(np.rint(places).astype(np.intp), weights, len(BINS))
+@dataclass(frozen=True)
+class HeldOut:
+    """What the model made of each label that it had not seen."""
+
+    confidence: Array
+    right: Array
+    #: Each label's class's share of the rows over its share of the draws.
+    weights: Array
+    #: Whether a sheet records that the label's row was drawn at random.
+    at_random: Array
 
 
-def estimate_accuracy(
-    held_confidence: Array, right: Array, weights: Array, counts: Array, confidence: Array, novelty: Array
-) -> Interval:
-    """From held-out labels with these `weights`, for rows of this `confidence` and `novelty`.
+def _log_odds(confidence: Array) -> Array:
+    return np.clip(logit(confidence.astype(np.float64).clip(0, 1)), BINS[0], BINS[-1])
 
-    `counts` holds the number of labels in each class.
+
+def _counted(log_odds: Array, weights: Array) -> Array:
+    return np.bincount(np.rint(np.interp(log_odds, BINS, np.arange(len(BINS)))).astype(np.intp), weights, len(BINS))
+
+
+def _calibrations(held: HeldOut, handicap: float, rng: np.random.Generator) -> Array:
+    """Draws from the posterior of a + b·BINS, which is worked out on a grid."""
+    shifts, slopes = (grid.reshape(-1, 1) for grid in np.meshgrid(np.linspace(-4, 4, 161), np.linspace(0, 2, 21)))
+    curves, log_odds = shifts + slopes * BINS, _log_odds(held.confidence)
+    log_posterior = -((shifts / SHIFT_SPREAD) ** 2 + ((slopes - SLOPE) / SLOPE_SPREAD) ** 2)[:, 0] / 2
+    # Unequal weights are worth fewer labels.
+    weights = held.weights * held.weights.sum() / (held.weights @ held.weights or 1)
+    for among, offset in (held.at_random, 0), (~held.at_random, handicap):
+        for outcome, sign in (held.right, 1), (~held.right, -1):
+            met = np.flatnonzero(counts := _counted(log_odds, weights * (among & outcome)))
+            log_posterior += log_expit(sign * (curves[:, met] - offset)) @ counts[met]
+    return curves[rng.choice(len(curves), DRAWS, p=softmax(log_posterior))]
+
+
+def estimate_accuracy(held: HeldOut, counts: Array, confidence: Array, novelty: Array) -> Interval:
+    """For rows of this `confidence` and `novelty`, from `counts` labels of each class.
 
     No label tells how often novel rows are right. It may be never, as for a class that has no label, or as
     often as their confidence says, as for a shifted batch.
     """
-    if len(right):
-        # Unequal weights are worth fewer labels.
-        weights = weights * weights.sum() / (weights @ weights)
-    shifts, slopes = (
-        grid.reshape(-1, 1) for grid in np.meshgrid(np.linspace(-4, 4, 161), np.linspace(0, 2, 41))
-    )
-    log_odds = shifts + slopes * BINS
-    log_posterior = log_expit(log_odds) @ _counted(held_confidence, weights * right)
-    log_posterior += log_expit(-log_odds) @ _counted(held_confidence, weights * ~right)
-    log_posterior -= ((shifts / SHIFT_SPREAD) ** 2 + ((slopes - SLOPE) / SLOPE_SPREAD) ** 2)[:, 0] / 2
-
-    rng = np.random.default_rng(0)
-    drawn = log_odds[rng.choice(len(log_odds), DRAWS, p=softmax(log_posterior))]
+    rng, log_odds, picked, gap = np.random.default_rng(0), _log_odds(confidence), ~held.at_random, 0.0
+    if picked.any() and not chosen_by_class(counts):
+        theirs = _log_odds(held.confidence[picked])
+        gap = max(np.average(log_odds, weights=1.001 - novelty) - theirs.mean() - USUAL_GAP, 0)
     variance = (MODEL_VARIANCE_BY_CLASS if chosen_by_class(counts) else MODEL_VARIANCE) / (1 + counts.mean())
-    chances = expit(drawn + rng.normal(0, np.sqrt(variance), (DRAWS, 1)))
-    known, novel = (chances @ _counted(confidence, part) for part in (1 - novelty, novelty))
-    doubtful = np.minimum(novel * rng.lognormal(*HIDDEN, DRAWS), known + novel)
-    accuracies = (known + novel - rng.beta(*NOVEL_ERROR, DRAWS) * doubtful) / len(confidence)
-    low, high = np.quantile(accuracies, [0.05, 0.95])
-    return float(np.clip(accuracies.mean(), low, high)), float(low), float(high)
+    spread = np.sqrt(variance + (HANDICAP_SPREAD * gap) ** 2)
+    chances = expit(_calibrations(held, HANDICAP * gap, rng) + rng.normal(0, spread, (DRAWS, 1)))
+
+    every, novel = (chances @ _counted(log_odds, part) for part in (np.ones(len(novelty)), novelty))
+    lost = rng.beta(*NOVEL_ERROR, DRAWS) * np.minimum(novel * rng.lognormal(*HIDDEN, DRAWS), every)
+    accuracies = (every - lost) / len(confidence)
+    low, middle, high = np.quantile(accuracies, [0.05, 0.5, 0.95]).tolist()
+    return middle, low, high
