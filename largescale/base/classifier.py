@@ -29,6 +29,7 @@ from largescale.engine.origin import shown_columns
 from largescale.errors import GraphWarning, InputError
 from largescale.graph.knn_graph import warn_of_low_recall
 from largescale.io.data import Data, training_labels, true_labels
+from largescale.io.failures import retried
 from largescale.io.labels import Labels, require_classes
 from largescale.io.row_values import numbers_for
 from largescale.io.tables import check_destination
@@ -154,7 +155,7 @@ class Classifier(ClassifierMixin, Model):
         guessed, labels = new_rows.Guessed(column, has_novelty), LazyArray(column, convert=convert)
         if out is not None:
             table = LabelTable(self.classes_, probabilities, min_confidence)
-            table.write(out, guessed, len(labels), given.id_column, given.ids, self.memory_limit)
+            retried(table.write, out, guessed, len(labels), given.id_column, given.ids, self.memory_limit)
         n_unreached = guessed.count_unreached()
         n_withheld = count_withheld(guessed, min_confidence) if min_confidence else 0
         usual = getattr(self, "unreached_share_", 0.0)

@@ -11,6 +11,7 @@ from largescale.blocks import Array, Block
 from largescale.graph.coarsening import Groups
 from largescale.graph.propagation import Effort, NormalisedGraph
 from largescale.linalg.threads import cross
+from largescale.neighbours.lists import list_matrix
 
 #: Walks stay in their group at no more than this share of their steps, on average. With the true share,
 #: which nears 1 as groups grow, a walk of given length would cover less and less of a large data set.
@@ -28,6 +29,11 @@ class LinkedRows(NamedTuple):
 
     def only(self, kept: Array | slice) -> "LinkedRows":
         return LinkedRows(self.features[kept], self.links[kept])
+
+    def among(self, kept: Array, own: Array) -> "LinkedRows":
+        """Linked to the `kept` anchors alone. A row that then has no link is linked to its `own`."""
+        links = widened(self.links, len(kept))[:, kept] + np.float32(1e-6) * own_links(own, kept.sum())
+        return LinkedRows(self.features, (sparse.diags_array(1 / links.sum(axis=1)) @ links).tocsr())
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,8 @@ class Anchors:
         return replace(self, features=features, within=projection.T @ self.within @ projection)
 
     def only(self, kept: Array) -> "Anchors":
+        if kept.all():
+            return self
         return Anchors(
             self.features[kept], self.masses[kept], self.within, self.weights[kept][:, kept], self.effort
         )
@@ -84,6 +92,11 @@ def _with_short_loops(weights: Block) -> Block:
     if 0 < most < loops.sum():
         weights = between + sparse.diags_array(loops * np.float32(most / loops.sum()))
     return (weights * np.float32(len(loops) / (weights.sum() or 1))).tocsr()
+
+
+def own_links(nodes: Array, n_anchors: int) -> sparse.csr_array:
+    """The links of rows that are anchors themselves."""
+    return list_matrix(nodes[:, None], np.ones((len(nodes), 1), np.float32), n_anchors)
 
 
 def widened(links: sparse.csr_array, n_anchors: int) -> sparse.csr_array:

@@ -20,8 +20,8 @@ SHIFT_SPREAD, SLOPE, SLOPE_SPREAD = 0.9, 0.85, 0.3
 #: The variance, in log odds, between a fold's model and the delivered one, times the labels per class. It is
 #: larger where the labels were chosen by class, since the classes' sizes are then in doubt too.
 MODEL_VARIANCE, MODEL_VARIANCE_BY_CLASS = 0.3, 1.2
-#: A row that was picked for being hard is harder than its confidence says. Such labels give themselves away by
-#: a mean log odds below that of the rows, and are handicapped by this part of the gap, give or take so much.
+#: A row that was picked for being hard is harder than its confidence says. Such labels show by a mean
+#: log odds below that of the rows, and are handicapped by this part of the gap, give or take so much.
 HANDICAP, HANDICAP_SPREAD = 0.5, 0.25
 #: The gap that holding out labels, and chance, would give by themselves.
 USUAL_GAP = 0.15
@@ -51,12 +51,16 @@ def _log_odds(confidence: Array) -> Array:
 
 
 def _counted(log_odds: Array, weights: Array) -> Array:
-    return np.bincount(np.rint(np.interp(log_odds, BINS, np.arange(len(BINS)))).astype(np.intp), weights, len(BINS))
+    return np.bincount(
+        np.rint(np.interp(log_odds, BINS, np.arange(len(BINS)))).astype(np.intp), weights, len(BINS)
+    )
 
 
 def _calibrations(held: HeldOut, handicap: float, rng: np.random.Generator) -> Array:
     """Draws from the posterior of a + b·BINS, which is worked out on a grid."""
-    shifts, slopes = (grid.reshape(-1, 1) for grid in np.meshgrid(np.linspace(-4, 4, 161), np.linspace(0, 2, 21)))
+    shifts, slopes = (
+        grid.reshape(-1, 1) for grid in np.meshgrid(np.linspace(-4, 4, 161), np.linspace(0, 2, 21))
+    )
     curves, log_odds = shifts + slopes * BINS, _log_odds(held.confidence)
     log_posterior = -((shifts / SHIFT_SPREAD) ** 2 + ((slopes - SLOPE) / SLOPE_SPREAD) ** 2)[:, 0] / 2
     # Unequal weights are worth fewer labels.

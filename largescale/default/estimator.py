@@ -9,7 +9,7 @@ from largescale.base.classifier import Classifier
 from largescale.base.fitted import Fitted, Training
 from largescale.base.model import POSITIVE_INT, Model
 from largescale.blocks import Array, Block
-from largescale.default.fit import FitSettings
+from largescale.default.cross_validation import FitSettings
 from largescale.default.passes import label_all, label_needs, predictor_bytes, top_size
 from largescale.default.predictor import EmbeddedPredictor
 from largescale.engine.dataset import Dataset

@@ -8,9 +8,10 @@ from scipy.special import expit
 from largescale.blocks import Array
 from largescale.default.anchors import LinkedRows
 from largescale.default.outliers import NEAREST, fence_of, gaps, isolation
-from largescale.default.predictor import AnchorPredictor, NoveltyModel, Scorer
+from largescale.default.predictor import AnchorPredictor, NoveltyModel
 from largescale.default.probabilities import softmax
 from largescale.default.reach import Reach
+from largescale.default.scorer import Scorer
 from largescale.default.stacking import fit_stack
 from largescale.graph.interpolation import Interpolation
 from largescale.linalg.projection import product

@@ -13,8 +13,7 @@ from largescale.default.probabilities import softmax
 from largescale.default.ridge import kernel_ridge, linear_ridge
 from largescale.default.stacking import combine, fit_stack
 
-SPREADING, KERNEL, LINEAR = range(3)
-#: The weights of those three for calibrated probabilities, before held-out labels adjust them.
+#: The weights of label spreading, kernel ridge and linear ridge, before held-out labels adjust them.
 USUAL = np.array([0.6, 0.7, 0.4])
 #: Their weights where each row should count for one class: to size the classes, and to start self-training.
 SIZING, STARTING = np.array([3.0, 4.5, 4.5]), np.array([2.0, 2.0, 0.0])
@@ -25,6 +24,13 @@ def first_evidence(anchors: Anchors, labels: LabelledNodes, shares: Array, max_i
     regressions = (fit(anchors.features, anchors.variance, labels) for fit in (kernel_ridge, linear_ridge))
     spread = anchors.graph.log_spread(labels.targets(len(anchors)), max_iter)
     return np.stack([spread, *(RegressionEvidence(one, shares)(anchors.features) for one in regressions)])
+
+
+def rough_classes(anchors: Anchors, labels: LabelledNodes, given_graph: bool, max_iter: int) -> Array:
+    """A class for each anchor, as cheaply as can be: from kernel ridge, or from a given graph."""
+    if given_graph:
+        return anchors.graph.log_spread(labels.targets(len(anchors)), max_iter).argmax(axis=1)
+    return kernel_ridge(anchors.features, anchors.variance, labels)(anchors.features).argmax(axis=1)
 
 
 @dataclass(frozen=True)

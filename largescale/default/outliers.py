@@ -1,9 +1,11 @@
 """Rows that walks from the labels do reach, but that are like no label all the same."""
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 
 from largescale.blocks import Array
+from largescale.graph.coarsening import Groups
 from largescale.neighbours.lists import Neighbours
 
 #: A point's gap is its mean distance to this many nearest anchors. More rows together are a cluster.
@@ -14,6 +16,8 @@ FENCE = 2.5
 LEAST_FENCE = 0.08
 #: The copies of a row are unlike the labelled rows if they hold no label where so many are expected.
 EXPECTED_LABELS = 6
+#: However many rows are labelled, no more than this share of the copies of one is expected to be.
+MOST_LABELLED = 1 / 8
 
 
 def gaps(nearest: Neighbours) -> Array:
@@ -32,9 +36,13 @@ def fence_of(isolations: Array) -> tuple[float, float]:
     return float(middle + excess), float(excess / 12)
 
 
-def unlabelled_crowds(copies: Array, holds_label: Array, n_rows: int, n_labels: int) -> Array:
-    """For each anchor, the chance that its `copies` of a row, such as a blank one, were passed over."""
-    expected = np.minimum(copies * n_labels / np.maximum(n_rows - copies, 1), copies / 8)
-    return np.where(holds_label | (copies == 0), 0, expit(2 * (expected - EXPECTED_LABELS))).astype(
-        np.float32
-    )
+def unlabelled_crowds(top: Groups, links: sparse.csr_array, n_anchors: int) -> Array:
+    """For each anchor, the chance that it is copies of a row, such as a blank one, that labels passed over.
+
+    `links` are those of the labelled rows. A row of a crowd is linked to its own group alone.
+    """
+    copies, chances = top.sizes - top.masses, np.zeros(n_anchors, np.float32)
+    expected = copies * np.minimum(links.shape[0] / (top.sizes.sum() - copies), MOST_LABELLED)
+    chances[np.flatnonzero(copies)] = expit(2 * (expected[copies > 0] - EXPECTED_LABELS))
+    chances[links.indices[links.data > 0.999]] = 0
+    return chances

@@ -8,8 +8,8 @@ import numpy as np
 from largescale.base.labelling import Labelling, Top, labelling_needs
 from largescale.blocks import Array
 from largescale.default.anchors import LinkedRows
-from largescale.default.cross_validation import PARALLEL_SCORES
-from largescale.default.fit import AnchorFit, FitSettings, fit_anchors
+from largescale.default.cross_validation import FitSettings, runs_side_by_side
+from largescale.default.fit import AnchorFit, fit_anchors
 from largescale.default.predictor import HandDown
 from largescale.default.ridge import LANDMARKS
 from largescale.engine.dataset import Dataset
@@ -55,7 +55,7 @@ def anchor_bytes(features: Dataset, n_groups: int, labels: Labels) -> float:
     """The peak of the fit in memory."""
     (m, width), n, c = features.shape, len(labels.rows), len(labels.classes)
     anchors = n_groups + n * (n_groups < m)
-    at_once = 2 if anchors * max(c, 32) <= PARALLEL_SCORES else 1
+    at_once = 2 if runs_side_by_side(anchors, c) else 1
     per_anchor = 8 * width + 1000 + 42 * c + at_once * (1600 + 6 * width + 60 * c)
     kernel_ridge = 120 * min(n, LANDMARKS) ** 2
     return (
@@ -81,7 +81,7 @@ def label_all(
     taken = features.map(
         stage, "Reading labelled rows", _labelled_part, shared, *links, per_row=60, holding=labels.rows
     )
-    arguments = stage.share(hierarchy), taken, shared, settings
+    arguments: tuple[Any, ...] = stage.share(hierarchy), taken, shared, settings
     fit, labelled = stage.call(
         "Learning from the labels", _fit, *arguments, memory=anchor_bytes(features, n_groups, labels)
     ).get()
@@ -119,7 +119,9 @@ def _fit(
     others = linked_rows(
         sample.features[unlabelled], sample.groups[unlabelled], sample.shares[unlabelled], n_groups
     )
-    return fit_anchors(hierarchy.top, labelled, labels.codes, len(labels.classes), others, settings), labelled
+    return fit_anchors(
+        hierarchy.top, labelled, labels.codes, np.isin(labels.rows, labels.drawn), others, settings
+    ), labelled
 
 
 def _label_block(

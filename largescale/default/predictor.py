@@ -1,18 +1,16 @@
 """Class probabilities and novelty for any row. Every number that they depend on is stored with them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from largescale.blocks import Array, Block, dense, slices, square_norms
+from largescale.blocks import Array, Block, slices, square_norms
 from largescale.default.anchors import LinkedRows, widened
-from largescale.default.evidence import Evidence
 from largescale.default.outliers import isolation
-from largescale.default.probabilities import softmax
 from largescale.default.reach import NoveltyCurve
+from largescale.default.scorer import Scorer
 from largescale.graph.embedding import Embedding
 from largescale.graph.interpolation import Interpolation
 from largescale.linalg.projection import product
@@ -20,39 +18,6 @@ from largescale.linalg.threads import parallel_map
 
 #: Rows are scored as many at a time as have this many scores, so that the temporaries stay in the cache.
 SCORES_AT_ONCE = 1 << 16
-
-
-@dataclass(frozen=True)
-class Scorer:
-    """P(y | x) = (1 − noise)·softmax(scores) + noise·shares, where
-
-    scores = w₀·log(links·votes + floor) + Σₑ wₑ·evidenceₑ(x) + offsets
-    """
-
-    #: For each anchor, what the experts that need the graph made of it: its largest likelihoods.
-    votes: sparse.csr_array
-    floor: Array
-    experts: list[Evidence]
-    weights: Array
-    offsets: Array
-    noise: float
-    shares: Array
-
-    @cached_property
-    def _votes(self) -> Block:
-        # Sparse times dense is the faster product, unless most classes have been dropped.
-        return self.votes.toarray() if 2 * self.votes.nnz >= np.prod(self.votes.shape) else self.votes
-
-    def evidence(self, rows: LinkedRows) -> list[Array]:
-        handed_down = np.log(dense(rows.links @ self._votes) + self.floor.astype(np.float32))
-        return [handed_down, *(expert(rows.features) for expert in self.experts)]
-
-    def probabilities(self, rows: LinkedRows) -> Array:
-        # No BLAS here: its rounding depends on how many rows come together.
-        scores = self.offsets.astype(np.float32)
-        for weight, evidence in zip(self.weights.astype(np.float32), self.evidence(rows), strict=True):
-            scores = scores + weight * evidence
-        return np.float32(1 - self.noise) * softmax(scores) + (self.noise * self.shares).astype(np.float32)
 
 
 @dataclass(frozen=True)

@@ -44,3 +44,8 @@ def normalised(values: Array) -> Array:
 
 def softmax(scores: Array) -> Array:
     return normalised(odds(scores))
+
+
+def softened(probabilities: Array, noise: float, shares: Array) -> Array:
+    """(1 − noise)·probabilities + noise·shares"""
+    return np.float32(1 - noise) * probabilities + (noise * shares).astype(np.float32)

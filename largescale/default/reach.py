@@ -85,7 +85,7 @@ def measure_reach(anchors: Anchors, labels: LabelledNodes) -> tuple[Array, Array
     flat.data **= np.float32(FLATTENING)
     degrees, folds = flat.sum(axis=1), labels.folds(N_FOLDS)
     factors, alone = 1 / np.where(degrees > 0, degrees, 1), degrees == 0
-    arrived = np.zeros((len(anchors), 1 + N_FOLDS), np.float32)
+    arrived: Array = np.zeros((len(anchors), 1 + N_FOLDS), np.float32)
     kept = np.c_[np.ones(len(labels), bool), folds[:, None] != np.arange(N_FOLDS)]
     np.add.at(arrived, labels.nodes, kept.astype(np.float32))
     arrived *= len(anchors) / arrived.sum(axis=0)

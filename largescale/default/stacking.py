@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from largescale.blocks import Array
-from largescale.default.probabilities import softmax
+from largescale.default.probabilities import softened, softmax
 
 #: The weights' prior is exp(−STIFFNESS·‖w − usual‖²).
 STIFFNESS = 1.0
@@ -16,6 +16,7 @@ STIFFNESS = 1.0
 OFFSET_PRECISION = 5.0
 #: The fit uses at most this many held-out scores of each expert.
 MOST_SCORES = 500_000
+STACK_FOLDS = 4
 MOST_ROUNDS, TOLERANCE = 25, 1e-2
 
 
@@ -34,8 +35,7 @@ class Stack:
         return combine(self.weights, evidence) + self.offsets.astype(np.float32)
 
     def probabilities(self, evidence: Array, shares: Array) -> Array:
-        explained = softmax(self.scores(evidence) + np.log(shares, dtype=np.float32))
-        return np.float32(1 - self.noise) * explained + (self.noise * shares).astype(np.float32)
+        return softened(softmax(self.scores(evidence) + np.log(shares, dtype=np.float32)), self.noise, shares)
 
 
 def fit_stack(evidence: Array, codes: Array, shares: Array, usual: Array, with_offsets: bool = True) -> Stack:
@@ -81,9 +81,12 @@ def fit_stack(evidence: Array, codes: Array, shares: Array, usual: Array, with_o
     return Stack(weights, noise, offsets)
 
 
-def cross_fitted(evidence: Array, codes: Array, folds: Array, shares: Array, usual: Array) -> Array:
-    """The scores of each label under a stack that was fitted without its fold."""
-    scores = np.empty(evidence.shape[1:], np.float32)
+def cross_fitted(evidence: Array, codes: Array, shares: Array, usual: Array) -> Array:
+    """The scores of each label under a stack that was fitted without it."""
+    scores, folds = (
+        np.empty(evidence.shape[1:], np.float32),
+        np.argsort(np.argsort(codes, kind="stable")) % STACK_FOLDS,
+    )
     for fold in np.unique(folds):
         others = np.flatnonzero(folds != fold)[: max(MOST_SCORES // len(shares), 1)]
         scores[folds == fold] = fit_stack(evidence[:, others], codes[others], shares, usual).scores(

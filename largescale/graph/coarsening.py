@@ -82,7 +82,7 @@ def coarsen(weights: Block, n_groups: int, points: Array) -> tuple[Array, int]:
         best, ties = np.zeros(n, np.int32), np.zeros(n)
         edges = weights.indptr.astype(np.int32), weights.indices.astype(np.int32, copy=False), weights.data
         _strongest(*edges, np.maximum(weights.sum(axis=1), 1e-30, dtype=np.float64), best, ties)
-        n_linked = np.count_nonzero(ties)
+        n_linked = int(np.count_nonzero(ties))
         surplus = n_linked + min(n - n_linked, -(-n_groups // 2)) - n_groups
         if surplus <= 0 or n_linked == 0:
             return _pooled(groups, ties == 0, n_groups - n_linked, points)

@@ -180,7 +180,7 @@ def _table_scaling(sample: Array, ranges: Array) -> ColumnScaling | None:
 
 def _is_text(sample: Block) -> bool:
     n, d = sample.shape
-    return (
+    return bool(
         d > NARROW
         and 0 < np.count_nonzero(sample.data if sparse.issparse(sample) else sample) < TEXT_FILL * n * d
     )

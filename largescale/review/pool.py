@@ -8,11 +8,11 @@ from scipy.sparse.csgraph import connected_components
 
 from largescale.base.labelling import UNREACHED
 from largescale.blocks import Array, sample_rows
-from largescale.default.anchors import attach_labels, widened
+from largescale.default.anchors import attach_labels, own_links, widened
 from largescale.default.passes import TopLevel, linked_rows
 from largescale.graph.propagation import N_NEIGHBORS, NormalisedGraph
 from largescale.graph.weights import edge_weights
-from largescale.neighbours.lists import Neighbours, list_matrix
+from largescale.neighbours.lists import Neighbours
 from largescale.neighbours.metrics import Metric
 from largescale.neighbours.search import NeighbourLists
 from largescale.review.cells import cell_lists
@@ -55,7 +55,7 @@ class Pool:
             rows,
             stands_for,
             weights,
-            _own_nodes(np.arange(len(rows)), len(rows)),
+            own_links(np.arange(len(rows)), len(rows)),
             none,
             none,
             np.ones(len(rows), bool),
@@ -78,7 +78,7 @@ class Pool:
             )
         unreached, probabilities = LazyArray(run.labelling.source)[rows] == UNREACHED, run.probabilities(rows)
         stands_for = np.isin(rows, uniform) * (run.n_rows - len(run.labels.rows)) / max(len(uniform), 1)
-        links = _own_nodes(np.arange(len(rows)), len(rows))
+        links = own_links(np.arange(len(rows)), len(rows))
         return cls(
             rows,
             stands_for,
@@ -160,7 +160,7 @@ class Pool:
             need *= self._answerable(graph, skipped) ** ANSWERABLE_POWER
         places = places_of(graph, FIRST_STEPS if self.probabilities is None else LATER_STEPS, rng)
         asked = self.links[np.r_[drawn, visits, np.flatnonzero(skipped)]]
-        taken = sparse.vstack([_own_nodes(self.labelled_nodes, self.links.shape[1]), asked], format="csr")
+        taken = sparse.vstack([own_links(self.labelled_nodes, self.links.shape[1]), asked], format="csr")
         chosen = np.r_[
             visits,
             others[cover(places, self.links[others], need[others], taken, n - len(drawn) - len(visits), rng)],
@@ -168,10 +168,6 @@ class Pool:
         lost = "stands for many rows" if self.probabilities is None else "unlike any labelled row"
         reasons = np.r_[np.where(self.unreached[chosen], lost, "close call"), np.full(len(drawn), "random")]
         return self.rows[np.r_[chosen, drawn]], reasons
-
-
-def _own_nodes(nodes: Array, n_nodes: int) -> sparse.csr_array:
-    return list_matrix(nodes[:, None], np.ones((len(nodes), 1), np.float32), n_nodes)
 
 
 def _among(lists: NeighbourLists, rows: Array, seed: int) -> Neighbours:

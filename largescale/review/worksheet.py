@@ -8,6 +8,7 @@ import numpy as np
 
 from largescale.blocks import Array
 from largescale.errors import InputError
+from largescale.io.failures import retried
 from largescale.io.formats.label_columns import open_columns
 from largescale.io.formats.location import Location
 from largescale.io.labels import is_labelled
@@ -22,7 +23,7 @@ def check_replaceable(path: Path, inputs: Sequence[Any] = ()) -> None:
     """Refuse to write over anything but an empty file or a worksheet that nobody has filled in."""
     check_destination(path, inputs=inputs, suffixes=SUFFIXES)
     target = Location.of(path)
-    if not target.fs.exists(target.path) or not target.fs.size(target.path):
+    if not retried(target.kind) or not target.fs.size(target.path):
         return
     try:
         columns, _ = open_columns(path, 0)

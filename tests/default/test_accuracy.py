@@ -187,3 +187,14 @@ def test_degenerate_input_gives_distributions(case, max_anchors):
     for estimate, low, high in model.estimated_accuracy_, model.baseline_accuracy_:
         assert 0 <= low <= estimate <= high <= 1
     assert len(ls.suggest(model, 3)) == min(3, X.shape[0] - n_labels)
+
+
+def test_a_large_fit_checks_one_fold_and_still_doubts_every_label(digits, monkeypatch):
+    monkeypatch.setattr("largescale.default.cross_validation.PARALLEL_SCORES", 0)
+    monkeypatch.setattr("largescale.default.cross_validation.ENOUGH_LABELS", 70)
+    X, truth = digits[0][:700], digits[1][:700]
+    y = first(truth, 300)
+    y[:20] = (truth[:20] + 1) % 10
+    model = fit(X, y)
+    assert model.choices_["labels used to check"] == 75
+    assert (np.argsort(-model.label_doubt_)[:20] < 20).sum() >= 16

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 from largescale.default.anchors import Anchors
 from largescale.default.class_prior import ClassPrior, estimated_prior, refined_prior
-from largescale.default.estimate import estimate_accuracy
+from largescale.default.estimate import HeldOut, estimate_accuracy
 from largescale.default.forest import grow_forest
 from largescale.default.gaussians import ClassMoments, quadratic_scores
 from largescale.default.labelled import LabelledNodes
@@ -135,26 +135,22 @@ def test_cross_fitted_scores_gain_nothing_from_many_useless_experts(rng):
     evidence, codes = rng.normal(size=(60, 120, 2)).astype(np.float32), np.arange(120) % 2
     arguments = np.full(2, 0.5), np.full(60, 0.01)
     assert (fit_stack(evidence, codes, *arguments).scores(evidence).argmax(axis=1) == codes).mean() > 0.7
-    assert (
-        cross_fitted(evidence, codes, np.arange(120) // 30, *arguments).argmax(axis=1) == codes
-    ).mean() < 0.6
+    assert (cross_fitted(evidence, codes, *arguments).argmax(axis=1) == codes).mean() < 0.6
 
 
 def test_the_estimate_is_for_the_rows_and_not_for_the_labels(rng):
     hard, rows = rng.uniform(0.5, 0.9, 800), rng.uniform(0.8, 1, 5000)
     right, none = rng.random(800) < hard, np.zeros(5000)
-    estimate, low, high = estimate_accuracy(hard, right, np.ones(800), np.array([380, 420]), rows, none)
+
+    def estimate(right, novelty=none, at_random=True):
+        held = HeldOut(hard, right, np.ones(800), np.full(800, at_random))
+        return estimate_accuracy(held, np.array([380, 420]), rows, novelty)
+
+    middle, low, high = estimate(right)
     assert right.mean() + 0.1 < low < 0.9 < high < low + 0.1
-    assert (
-        estimate_accuracy(
-            hard, right & (rng.random(800) < 0.7), np.ones(800), np.array([380, 420]), rows, none
-        )[2]
-        < 0.8
-    )
-    assert (
-        estimate_accuracy(hard, right, np.ones(800), np.array([380, 420]), rows, none + 0.3)[1]
-        < 0.7 * estimate + 0.02
-    )
+    assert estimate(right & (rng.random(800) < 0.7))[2] < 0.8
+    assert estimate(right, none + 0.3)[1] < 0.7 * middle + 0.02
+    assert estimate(right, at_random=False)[0] > middle + 0.02
 
 
 def test_novelty_is_the_share_of_rows_that_labels_do_not_account_for(rng):

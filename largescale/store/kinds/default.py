@@ -18,7 +18,7 @@ CLASSES = {
     "hand-down": "default.predictor:HandDown",
     "default-predictor": "default.predictor:EmbeddedPredictor",
     "anchor-predictor": "default.predictor:AnchorPredictor",
-    "scorer": "default.predictor:Scorer",
+    "scorer": "default.scorer:Scorer",
     "novelty": "default.predictor:NoveltyModel",
     "novelty-curve": "default.reach:NoveltyCurve",
     "stack": "default.stacking:Stack",
