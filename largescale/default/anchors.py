@@ -70,6 +70,10 @@ class Anchors:
         """The rows' total variance, which is never quite zero."""
         return max(float(np.trace(self.covariance)), LEAST_VARIANCE)
 
+    @property
+    def has_features(self) -> bool:
+        return self.variance > LEAST_VARIANCE
+
     def mean(self, values: Array) -> Array:
         """Over the rows."""
         return (self.masses @ values).astype(np.float64) / self.masses.sum(dtype=np.float64)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from largescale.blocks import Array, one_hot
-from largescale.default.anchors import LEAST_VARIANCE, Anchors, LinkedRows
+from largescale.default.anchors import Anchors, LinkedRows
 from largescale.default.class_prior import ClassPrior
 from largescale.default.evidence import DiscriminantEvidence, Evidence, RegressionEvidence, log_ratio
 from largescale.default.gaussians import ClassMoments, quadratic_scores
@@ -80,7 +80,7 @@ def laplace_learning(lesson: Lesson, graph: NormalisedGraph) -> Array:
     return lesson.evidence(lesson.posterior(np.log(met + np.float32(1e-6))))
 
 
-def graph_cut(lesson: Lesson, graph: NormalisedGraph, spread: Array) -> Array:
+def graph_cut(lesson: Lesson, graph: NormalisedGraph, spread: Array, laplace: Array) -> Array:
     """The MBO scheme, q ← (Pˢq)^sharpness·spread^fidelity, normalised. For classes parted by gaps."""
     log_shares = np.log(lesson.prior.shares + lesson.floor, dtype=np.float32)
 
@@ -88,20 +88,22 @@ def graph_cut(lesson: Lesson, graph: NormalisedGraph, spread: Array) -> Array:
         # The shares come back in the posterior, so on balance they favour no class.
         return CUT_SHARPNESS * np.log(graph.smooth(soft, CUT_STEPS) + np.float32(lesson.floor)) - log_shares
 
-    soft = lesson.soft_labels(START_SHARPNESS * spread)
+    # Laplace learning decides where spreading does not get to.
+    soft = lesson.soft_labels(START_SHARPNESS * spread + CUT_FIDELITY * laplace)
     return lesson.evidence(
         graph.smooth(lesson.self_train(sharpened, soft, CUT_FIDELITY * spread, CUT_ROUNDS), CUT_STEPS)
     )
 
 
 def leakage(lesson: Lesson, graph: NormalisedGraph, evidence: Array) -> float:
-    """How often a short walk leaves the class that this evidence gives it, as a part of what chance would."""
+    """How often a short walk leaves the class that this evidence gives it, as a part of what chance would.
+
+    It is the mean over the classes by their prior, so one that has vanished or taken all counts as 1.
+    """
     classes = one_hot(lesson.posterior(evidence).argmax(axis=1), lesson.labels.n_classes).astype(np.float32)
-    sizes, stays = (
-        lesson.anchors.mean(classes),
-        lesson.anchors.mean((classes * graph.smooth(classes, 2)).sum(axis=1)),
-    )
-    return float(np.clip((1 - stays) / max(1 - sizes @ sizes, 1e-6), 0, 1))
+    sizes, stays = lesson.anchors.mean(classes), lesson.anchors.mean(classes * graph.smooth(classes, 2))
+    cohesion = (stays - sizes**2) / (sizes * (1 - sizes) + 1e-5)
+    return float(np.clip(1 - lesson.prior.shares @ cohesion, 0, 1))
 
 
 def quadratic_discriminant(lesson: Lesson, projected: Anchors, soft: Array, support: Array) -> Array:
@@ -156,9 +158,11 @@ def ask_experts(lesson: Lesson, first_guess: Array, given_graph: bool, seed: int
     at_anchors, leaks = dict[str, Array](), dict[str, float]()
     if given_graph:
         at_anchors[GIVEN_HARMONIC] = laplace_learning(lesson, anchors.graph)
-        at_anchors[GIVEN_CUT] = graph_cut(lesson, anchors.graph, first_guess / START_SHARPNESS)
+        at_anchors[GIVEN_CUT] = graph_cut(
+            lesson, anchors.graph, first_guess / START_SHARPNESS, at_anchors[GIVEN_HARMONIC]
+        )
         leaks[GIVEN_CUT] = leakage(lesson, anchors.graph, at_anchors[GIVEN_CUT])
-        if anchors.variance <= LEAST_VARIANCE:
+        if not anchors.has_features:
             return Opinions(at_anchors, {}, leaks, np.eye(anchors.features.shape[1], dtype=np.float32))
 
     guess = lesson.soft_labels(first_guess)
@@ -169,7 +173,7 @@ def ask_experts(lesson: Lesson, first_guess: Array, given_graph: bool, seed: int
     graph = NormalisedGraph.of(weights if given_graph else weights + anchors.weights, anchors.effort)
     spread = graph.log_spread(lesson.targets, lesson.max_iter)
     at_anchors[HARMONIC] = laplace_learning(lesson, graph)
-    at_anchors[CUT] = graph_cut(lesson, graph, spread)
+    at_anchors[CUT] = graph_cut(lesson, graph, spread, at_anchors[HARMONIC])
 
     kernel = RegressionEvidence(
         kernel_ridge(projected.features, projected.variance, labels, projection), sampled

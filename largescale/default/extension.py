@@ -15,6 +15,7 @@ from largescale.default.scorer import Scorer
 from largescale.default.stacking import fit_stack
 from largescale.graph.interpolation import Interpolation
 from largescale.linalg.projection import product
+from largescale.neighbours.copies import distinct_rows
 from largescale.neighbours.lists import Neighbours
 
 #: The training rows that stand in for new ones.
@@ -41,7 +42,7 @@ def extend(
 
     The anchors' votes are then worth less, and next to nothing if they came from a graph unlike the features.
     """
-    points, trial = product(features, projection), trial.only(slice(TRIAL_ROWS))
+    points, trial = product(features, projection), trial.only(distinct_rows(trial.features)[0][:TRIAL_ROWS])
     interpolation, trial_points = Interpolation.build(points, seed), product(trial.features, projection)
     # A trial row that is an anchor must not find itself.
     own = trial.links.indices[trial.links.indptr[:-1]]

@@ -16,7 +16,7 @@ from largescale.default.stacking import combine, fit_stack
 #: The weights of label spreading, kernel ridge and linear ridge, before held-out labels adjust them.
 USUAL = np.array([0.6, 0.7, 0.4])
 #: Their weights where each row should count for one class: to size the classes, and to start self-training.
-SIZING, STARTING = np.array([3.0, 4.5, 4.5]), np.array([2.0, 2.0, 0.0])
+SIZING, STARTING = np.array([3.0, 3.0, 2.0]), np.array([2.0, 2.0, 0.0])
 
 
 def first_evidence(anchors: Anchors, labels: LabelledNodes, shares: Array, max_iter: int) -> Array:

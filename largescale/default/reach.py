@@ -20,14 +20,15 @@ FLATTENING = 0.2
 FLOOR = 1e-4
 #: With the walk from all labels, these fill the sixteen columns that a step takes at once.
 N_FOLDS = 15
-#: The prior chance that some rows are unlike every label; and again that some are thinly labelled.
+#: The prior chance that some rows are unlike every label.
 PRIOR = 0.2
 #: The edge between known and unknown rows may lie at these quantiles of the reach, and be this soft.
 QUANTILES, SOFTNESS = expit(np.linspace(-5, 3.5, 35)), (0.15, 0.3, 0.6)
 #: Even unknown rows get a few labels that look like theirs: mistakes, and known rows that lie among them.
 STRAY = 0.02
-#: Rows beyond an edge may instead be known, and labelled this much more thinly than the others.
-THINLY = 0.3
+#: Rows beyond an edge may instead be known, and labelled more thinly than the others: by these factors, with
+#: these prior chances.
+THINLY = {0.3: 0.2, 0.14: 0.02}
 #: The reach of a part of the graph that holds no label lies below this, and its novelty is at least so high.
 ISLAND_REACH, ISLAND_NOVELTY = np.log(FLOOR) - 0.5, 0.8
 #: The labels of a class are known rows, so an edge that leaves them less known than this is penalised.
@@ -124,9 +125,9 @@ def fit_novelty(
     steps = np.concatenate([expit((grid - edges[:, None]) / width) for width in SOFTNESS])
     # The hypotheses: an edge of the unknown rows, an edge of thinly labelled ones, and no edge.
     drawn = np.concatenate(
-        [*(floor + (1 - floor) * steps for floor in (STRAY, THINLY)), np.ones((1, len(grid)))]
+        [*(floor + (1 - floor) * steps for floor in (STRAY, *THINLY)), np.ones((1, len(grid)))]
     )
-    known = np.r_[steps, np.ones((len(steps) + 1, len(grid)))]
+    known = np.r_[steps, np.ones((len(steps) * len(THINLY) + 1, len(grid)))]
     labelled = np.zeros(histograms.shape)
     np.add.at(labelled, (nearest(held_reach), held.codes), 1)
     known_labels = np.clip(known @ labelled / np.maximum(held.counts, 1) / LEAST_KNOWN, STRAY, 1)
@@ -135,7 +136,8 @@ def fit_novelty(
     )
     # A small unknown share is likelier than a large one.
     prior = (steps @ overall) ** 2
-    prior = np.r_[np.tile(PRIOR * prior / prior.sum(), 2), 1 - 2 * PRIOR] + 1e-300
+    prior = np.outer([PRIOR, *THINLY.values()], prior / prior.sum()).ravel()
+    prior = np.r_[prior, 1 - prior.sum()] + 1e-300
     novelty = 1 - softmax(evidence + np.log(prior)) @ known
     # Rows on an island of the graph are unknown, however few, unless held-out labels are as cut off.
     if held_reach.min(initial=np.inf) > ISLAND_REACH:

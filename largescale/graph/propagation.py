@@ -71,7 +71,9 @@ class NormalisedGraph:
         """Label spreading: log of (D − 0.99·W)⁻¹Y, with each class's column over its mean."""
         spread = self._solve(targets / self.root_degrees, np.full(len(targets), SPREADING), max_iter)
         spread /= spread.mean(axis=0) + np.float32(1e-20)
-        return np.log(spread + np.float32(SPREAD_FLOOR))
+        # Far from every label little arrives, and the floor must not drown it.
+        floor = np.float32(SPREAD_FLOOR) * np.clip(spread.max(axis=1, keepdims=True), 1e-6, 1)
+        return np.log(spread + floor)
 
     def harmonic(self, targets: Array, max_iter: int) -> Array:
         """For each unlabelled node, the chance that a long walk from it meets each class's labels first."""

@@ -109,7 +109,9 @@ def test_a_perfect_graph_counts_when_the_features_are_noise(form, max_anchors):
 @pytest.mark.parametrize("max_anchors", [900, 300])
 def test_a_useless_graph_counts_for_little(max_anchors):
     X, truth, y = blobs(900, 8, 4, 10, spread=1.2)
-    alone = (ls.SemiSupervisedClassifier().fit(X, y).transduction_ == truth).mean()
+    # Groups along a useless graph say nothing of the features, which leaves what the labels alone can do.
+    peer = ls.SemiSupervisedClassifier() if max_anchors == len(X) else ls.LSR()
+    alone = (peer.fit(X, y).transduction_ == truth).mean()
     model = ls.SemiSupervisedClassifier(graph=random_graph(np.zeros(900)), max_anchors=max_anchors).fit(X, y)
     assert (model.transduction_ == truth).mean() > alone - 0.03
 
