@@ -25,8 +25,11 @@ KERNEL_RIDGE, RIDGE, FOREST = "kernel ridge", "linear ridge", "random forest"
 
 #: Self-training starts from a guess that is made this much surer, as soft starts blur the classes together.
 START_SHARPNESS = 2
-#: The graph cut: its rounds, the lazy steps in each, and the power that sharpens what they leave.
-CUT_ROUNDS, CUT_STEPS, CUT_SHARPNESS = 7, 16, 3
+#: The graph cut: the lazy steps of each round, and the power that sharpens what they leave. Long walks
+#: move a boundary to its gap, and short ones then fit it closely.
+CUT_STEPS, CUT_SHARPNESS = (16, 16, 16, 8, 8, 8), 3
+#: Its evidence is the last round's classes after this many steps, which soften the boundaries.
+CUT_SOFTENING = 3
 #: The power on label spreading's say in each round, which keeps every class near its labels.
 CUT_FIDELITY = 0.3
 #: Rounds of EM, and the power on the Gaussian densities, which are far too sure in many dimensions.
@@ -84,15 +87,15 @@ def graph_cut(lesson: Lesson, graph: NormalisedGraph, spread: Array, laplace: Ar
     """The MBO scheme, q ← (Pˢq)^sharpness·spread^fidelity, normalised. For classes parted by gaps."""
     log_shares = np.log(lesson.prior.shares + lesson.floor, dtype=np.float32)
 
-    def sharpened(soft: Array) -> Array:
-        # The shares come back in the posterior, so on balance they favour no class.
-        return CUT_SHARPNESS * np.log(graph.smooth(soft, CUT_STEPS) + np.float32(lesson.floor)) - log_shares
-
     # Laplace learning decides where spreading does not get to.
     soft = lesson.soft_labels(START_SHARPNESS * spread + CUT_FIDELITY * laplace)
-    return lesson.evidence(
-        graph.smooth(lesson.self_train(sharpened, soft, CUT_FIDELITY * spread, CUT_ROUNDS), CUT_STEPS)
-    )
+    # The shares come back in the posterior, so on balance they favour no class.
+    support = CUT_FIDELITY * spread - log_shares
+    for steps in CUT_STEPS:
+        soft = lesson.soft_labels(
+            CUT_SHARPNESS * np.log(graph.smooth(soft, steps) + np.float32(lesson.floor)) + support
+        )
+    return lesson.evidence(graph.smooth(soft, CUT_SOFTENING))
 
 
 def leakage(lesson: Lesson, graph: NormalisedGraph, evidence: Array) -> float:

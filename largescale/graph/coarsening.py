@@ -16,6 +16,8 @@ from largescale.linalg.kmeans import cell_sums, kmeans, nearest_centre
 ROUND_SIZE = 4
 #: A round removes at most this share of the nodes. The rest wait for stronger ties to form.
 ROUND_SHARE = 0.55
+#: Edges under this part of their row's mean weight are half of all edges, and carry next to nothing.
+FAINT = 0.2
 
 
 @dataclass(frozen=True)
@@ -109,22 +111,18 @@ def _pooled(groups: Array, isolated: Array, room: int, points: Array) -> tuple[A
 
 
 @kernel
-def _smooth_shares(
-    edges: tuple[Array, Array, Array],
-    rows: Array,
-    before: tuple[Array, Array],
-    after: tuple[Array, Array],
-    totals: Array,
+def _sweep(
+    edges: tuple[Array, Array, Array], rows: Array, groups: Array, shares: Array, totals: Array
 ) -> None:
-    """One step of the walk for `rows`, each of which keeps its largest shares. `totals` is all zero."""
-    (starts, columns, weights), (groups, shares), (new_groups, new_shares) = edges, before, after
+    """Each of `rows` in turn keeps the largest of its neighbours' mean shares. `totals` is all zero."""
+    starts, columns, weights = edges
     kept, met = groups.shape[1], np.empty(len(totals) + 1, np.int32)
     for row in rows:
         n_met = 0
         for edge in range(starts[row], starts[row + 1]):
-            other = columns[edge]
+            other, weight = np.uint32(columns[edge]), weights[edge]
             for slot in range(kept):
-                group, part = groups[other, slot], weights[edge] * shares[other, slot]
+                group, part = np.uint32(groups[other, slot]), weight * shares[other, slot]
                 if part <= 0:
                     break
                 met[n_met] = group
@@ -132,35 +130,42 @@ def _smooth_shares(
                 totals[group] += part
         if n_met == 0:
             continue
-        new_shares[row] = 0
+        shares[row] = 0
         for i in range(n_met):
-            group, slot = met[i], kept - 1
+            group, slot = np.uint32(met[i]), kept - 1
             total, totals[group] = totals[group], 0
-            if total > new_shares[row, slot]:
-                while slot > 0 and new_shares[row, slot - 1] < total:
-                    new_groups[row, slot] = new_groups[row, slot - 1]
-                    new_shares[row, slot] = new_shares[row, slot - 1]
+            if total > shares[row, slot]:
+                while slot > 0 and shares[row, slot - 1] < total:
+                    groups[row, slot], shares[row, slot] = groups[row, slot - 1], shares[row, slot - 1]
                     slot -= 1
-                new_groups[row, slot], new_shares[row, slot] = group, total
-        scale = 1 / new_shares[row].sum()
+                groups[row, slot], shares[row, slot] = group, total
+        scale = np.float32(1) / shares[row].sum()
         for slot in range(kept):
-            new_shares[row, slot] *= scale
+            shares[row, slot] *= scale
+
+
+def without_faint_edges(weights: Block) -> sparse.csr_array:
+    """Each row without the edges that are far lighter than its mean one."""
+    counts, kept = np.diff(weights.indptr), weights.copy()
+    kept.data[kept.data < np.repeat(FAINT * weights.sum(axis=1) / np.maximum(counts, 1), counts)] = 0
+    kept.eliminate_zeros()
+    return kept
 
 
 def smoothed_membership(
-    weights: Block, groups: Array, rows: Array, kept: int, steps: int
+    weights: Block, groups: Array, rows: Array, kept: int, sweeps: int
 ) -> tuple[Array, Array]:
-    """(D⁻¹W)ˢᵗᵉᵖˢP: for each node, the `kept` groups that its walks most often end in, and their shares.
+    """P after Gauss-Seidel sweeps of P ← D⁻¹WP over `rows`: each node's `kept` largest groups and shares.
 
-    Only `rows` move. Scores handed down through this are those of the groups, smoothed on the real graph.
+    Scores handed down through this are those of the groups, smoothed on the real graph.
     """
     lists = np.repeat(groups.astype(np.int32)[:, None], kept, axis=1)
     shares = np.zeros(lists.shape, np.float32)
     shares[:, 0] = 1
     edges = weights.indptr.astype(np.int32), weights.indices.astype(np.int32, copy=False), weights.data
-    totals, rows = np.zeros(groups.max() + 1, np.float32), rows.astype(np.int32)
-    for _ in range(steps):
-        _smooth_shares(edges, rows, (lists.copy(), shares.copy()), (lists, shares), totals)
+    totals = np.zeros(groups.max() + 1, np.float32)
+    for _ in range(sweeps):
+        _sweep(edges, rows.astype(np.int32), lists, shares, totals)
     return lists, shares
 
 

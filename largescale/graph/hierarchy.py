@@ -15,7 +15,14 @@ from largescale.engine.job import Job
 from largescale.engine.plan import Needs
 from largescale.engine.regroup import Regroup
 from largescale.engine.stage import Results, Stage
-from largescale.graph.coarsening import Groups, coarsen, contracted, smoothed_membership, strongest_edges
+from largescale.graph.coarsening import (
+    Groups,
+    coarsen,
+    contracted,
+    smoothed_membership,
+    strongest_edges,
+    without_faint_edges,
+)
 from largescale.graph.components import find_components
 from largescale.graph.edges import ListEdges
 from largescale.graph.tiles import Edges, Tile, cut_into_tiles, cutting_bytes, in_row_order, tile_rows
@@ -27,8 +34,8 @@ from largescale.store.stores import Column
 
 #: Tiles make this many times the groups that are wanted, which leaves the last merges free to cross tiles.
 TILE_SURPLUS = 4
-#: A row takes its scores from this many groups, found by this many steps along the real graph.
-GROUPS_PER_ROW, SMOOTHING_STEPS = 6, 3
+#: A row takes its scores from this many groups, found by this many sweeps over the real graph.
+GROUPS_PER_ROW, SWEEPS = 8, 3
 #: A group keeps this many edges. Groups of many rows touch hundreds of others, most of them barely.
 GROUP_EDGES = 48
 #: A row with this many copies keeps to its own group, so that they can be told from the rows around them.
@@ -220,7 +227,11 @@ def _link_tile(
     (edges, originals), own = merged[number], top.parents[groups.receive(number)[0]]
     first, ids = originals[tile.home], tile.ids[tile.home]
     moving = tile.home[(first == tile.home) & (kept > 1) & (np.bincount(first)[first] < CROWD)]
-    lists, shares = smoothed_membership((edges + edges.T).tocsr(), own, moving, kept, SMOOTHING_STEPS)
+    # Group by group, a row's neighbours are mostly in the cache.
+    moving = moving[np.argsort(own[moving], kind="stable")]
+    lists, shares = smoothed_membership(
+        without_faint_edges((edges + edges.T).tocsr()), own, moving, kept, SWEEPS
+    )
     returned.send(number, ids // block_rows, ids, own[first], first == tile.home, lists[first], shares[first])
 
 

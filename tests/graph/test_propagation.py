@@ -50,7 +50,9 @@ def test_contraction_and_handing_down_match_dense_algebra(weights):
     W, P = weights.toarray(), np.eye(n)[groups]
     np.testing.assert_allclose(contracted(weights, groups, n).toarray(), P.T @ W @ P, rtol=1e-4)
     lists, shares = smoothed_membership(weights, groups, np.arange(80), 5, 2)
-    expected = np.linalg.matrix_power(W / W.sum(axis=1, keepdims=True), 2) @ P
+    expected = P.copy()
+    for row in [*range(80)] * 2:
+        expected[row] = W[row] @ expected / W[row].sum()
     np.testing.assert_allclose(np.einsum("ik,ikg->ig", shares, np.eye(n)[lists]), expected, atol=1e-5)
 
 
