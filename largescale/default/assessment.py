@@ -37,7 +37,11 @@ class HeldScores:
         delivered = softened(softmax(self.scores + np.log(prior.shares)), self.noise, prior.shares)
         weights = (prior.shares / prior.sampled)[codes]
         held = HeldOut(
-            delivered.max(axis=1), delivered.argmax(axis=1) == codes, weights, at_random[self.checked]
+            delivered.max(axis=1),
+            delivered.argmax(axis=1) == codes,
+            weights,
+            at_random[self.checked],
+            prior.in_doubt,
         )
         return estimate_accuracy(held, labels.counts, rows.max(axis=1), novelty)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import betainc, expit
 
 from largescale.blocks import Array
 from largescale.default.labelled import LabelledNodes
@@ -32,6 +32,8 @@ class ClassPrior:
     firmness: float
     #: The shares that the labels were drawn with, apart from any preference for some rows over others.
     sampled: Array
+    #: Whether the shares were estimated with no help from the labels' numbers.
+    in_doubt: bool = False
 
     def factors(self, likelihoods: Array, masses: Array) -> Array:
         """Damped Sinkhorn scaling: f = shares·t^(−firmness), where tₖ = Σᵢ massᵢ·Lᵢₖ / (Lᵢ·f)."""
@@ -58,7 +60,7 @@ def given_prior(shares: Array, labels: LabelledNodes) -> ClassPrior:
     return ClassPrior(shares, FIRM, labels.shares if chosen_by_class(labels.counts) else shares)
 
 
-def estimated_prior(found: Array, labels: LabelledNodes) -> ClassPrior:
+def estimated_prior(found: Array, labels: LabelledNodes, trust: float = 1) -> ClassPrior:
     """Even shares, or the shares that a first guess `found`, as far as those differ by more than noise.
 
     With g the centred log shares, the two hypotheses are g ~ N(0, noise) and g ~ N(0, noise + uneven).
@@ -69,20 +71,24 @@ def estimated_prior(found: Array, labels: LabelledNodes) -> ClassPrior:
     noise = (NOISE_BY_CLASS if by_class else NOISE_AT_RANDOM) / counts.mean()
     signal = UNEVEN_VARIANCE / (UNEVEN_VARIANCE + noise)
     log_bayes_factor = (gaps @ gaps / noise * signal + (c - 1) * np.log(1 - signal)) / 2
-    uneven = expit(log_bayes_factor + PRIOR_ODDS - np.log(c - 1))
+    uneven = trust * expit(log_bayes_factor + PRIOR_ODDS - np.log(c - 1))
     shares = np.exp(uneven * gaps)
     shares /= shares.sum()
-    return ClassPrior(shares, FIRM + uneven * (LOOSE - FIRM), labels.shares if by_class else shares)
+    return ClassPrior(shares, FIRM + uneven * (LOOSE - FIRM), labels.shares if by_class else shares, by_class)
 
 
-def refined_prior(prior: ClassPrior, scores: Array, masses: Array, labels: LabelledNodes) -> ClassPrior:
+def refined_prior(
+    prior: ClassPrior, scores: Array, masses: Array, labels: LabelledNodes, right: Array
+) -> ClassPrior:
     """Where the labels' numbers say nothing, estimate the shares again from the stack's calibrated `scores`.
 
     Each round of EM sets them to the rows' mean posterior. More rounds would magnify the stack's bias.
+    They count as far as the held-out labels that were `right` show that the stack beats guessing.
     """
     if not chosen_by_class(labels.counts):
         return prior
     likelihoods, shares = odds(scores), prior.shares.astype(np.float32)
     for _ in range(EM_ROUNDS):
         shares = shares * ((masses / (likelihoods @ shares)) @ likelihoods) / masses.sum()
-    return estimated_prior(shares.astype(np.float64), labels)
+    no_better = betainc(right.sum() + 1, (~right).sum() + 0.5, 1 / labels.n_classes)
+    return estimated_prior(shares.astype(np.float64), labels, max(1 - 2 * no_better, 0))

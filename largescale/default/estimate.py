@@ -4,7 +4,7 @@ Whatever made someone pick a row, its held-out label tells how often a row of th
 So we fit P(right) = σ(a + b·logit c) to the held-out labels, and average it over the unlabelled rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, log_expit, logit, softmax
@@ -19,12 +19,14 @@ Interval = tuple[float, float, float]
 SHIFT_SPREAD, SLOPE, SLOPE_SPREAD = 0.9, 0.85, 0.3
 #: The variance, in log odds, between a fold's model and the delivered one, times the labels per class. It is
 #: larger where the labels were chosen by class, since the classes' sizes are then in doubt too.
-MODEL_VARIANCE, MODEL_VARIANCE_BY_CLASS = 0.3, 1.2
+MODEL_VARIANCE, MODEL_VARIANCE_BY_CLASS = 0.3, 1.0
 #: A row that was picked for being hard is harder than its confidence says. Such labels show by a mean
 #: log odds below that of the rows, and are handicapped by this part of the gap, give or take so much.
 HANDICAP, HANDICAP_SPREAD = 0.5, 0.25
 #: The gap that holding out labels, and chance, would give by themselves.
 USUAL_GAP = 0.15
+#: Estimated shares may be the model's own mistake, so the calibration moves this far to that of even ones.
+TOWARDS_EVEN = 0.3, 0.7
 #: Unknown rows that lie among known ones go unnoticed, so novelty falls short by a lognormal factor.
 HIDDEN = 0.2, 0.3
 #: The share of the unknown rows that are wrong has this beta distribution: mostly all, or else few.
@@ -44,6 +46,8 @@ class HeldOut:
     weights: Array
     #: Whether a sheet records that the label's row was drawn at random.
     at_random: Array
+    #: Whether the weights rest on shares that the model itself estimated.
+    shares_in_doubt: bool = False
 
 
 def _log_odds(confidence: Array) -> Array:
@@ -84,7 +88,11 @@ def estimate_accuracy(held: HeldOut, counts: Array, confidence: Array, novelty: 
         gap = max(np.average(log_odds, weights=1.001 - novelty) - theirs.mean() - USUAL_GAP, 0)
     variance = (MODEL_VARIANCE_BY_CLASS if chosen_by_class(counts) else MODEL_VARIANCE) / (1 + counts.mean())
     spread = np.sqrt(variance + (HANDICAP_SPREAD * gap) ** 2)
-    chances = expit(_calibrations(held, HANDICAP * gap, rng) + rng.normal(0, spread, (DRAWS, 1)))
+    curves = _calibrations(held, HANDICAP * gap, rng)
+    if held.shares_in_doubt:
+        even = _calibrations(replace(held, weights=np.ones(len(held.right))), 0, rng)
+        curves += rng.beta(*TOWARDS_EVEN, (DRAWS, 1)) * (even - curves)
+    chances = expit(curves + rng.normal(0, spread, (DRAWS, 1)))
 
     every, novel = (chances @ _counted(log_odds, part) for part in (np.ones(len(novelty)), novelty))
     lost = rng.beta(*NOVEL_ERROR, DRAWS) * np.minimum(novel * rng.lognormal(*HIDDEN, DRAWS), every)

@@ -1,7 +1,7 @@
 """The experts: ways to label every row, each right for a different kind of data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +32,10 @@ CUT_STEPS, CUT_SHARPNESS = (16, 16, 16, 8, 8, 8), 3
 CUT_SOFTENING = 3
 #: The power on label spreading's say in each round, which keeps every class near its labels.
 CUT_FIDELITY = 0.3
+#: The cut holds the classes this much more firmly to their shares, since sharpening makes large ones grow.
+CUT_FIRMNESS = 1.18
+#: The label-free graph weighs this much beside that of the learned metric, which leans to the first guess.
+LABEL_FREE_WEIGHT = 1.5
 #: Rounds of EM, and the power on the Gaussian densities, which are far too sure in many dimensions.
 QUADRATIC_ROUNDS, QUADRATIC_TEMPER = 3, 0.3
 LINEAR_ROUNDS, LINEAR_TEMPER = 25, 0.5
@@ -85,6 +89,7 @@ def laplace_learning(lesson: Lesson, graph: NormalisedGraph) -> Array:
 
 def graph_cut(lesson: Lesson, graph: NormalisedGraph, spread: Array, laplace: Array) -> Array:
     """The MBO scheme, q ← (Pˢq)^sharpness·spread^fidelity, normalised. For classes parted by gaps."""
+    lesson = replace(lesson, prior=replace(lesson.prior, firmness=CUT_FIRMNESS * lesson.prior.firmness))
     log_shares = np.log(lesson.prior.shares + lesson.floor, dtype=np.float32)
 
     # Laplace learning decides where spreading does not get to.
@@ -173,7 +178,9 @@ def ask_experts(lesson: Lesson, first_guess: Array, given_graph: bool, seed: int
     projected = anchors.projected(matmul(anchors.features, projection), projection)
     weights = edge_weights(search(projected.features, seed), projected.features)
     # A given graph has experts of its own, so that stacking can tell how good it is.
-    graph = NormalisedGraph.of(weights if given_graph else weights + anchors.weights, anchors.effort)
+    graph = NormalisedGraph.of(
+        weights if given_graph else weights + LABEL_FREE_WEIGHT * anchors.weights, anchors.effort
+    )
     spread = graph.log_spread(lesson.targets, lesson.max_iter)
     at_anchors[HARMONIC] = laplace_learning(lesson, graph)
     at_anchors[CUT] = graph_cut(lesson, graph, spread, at_anchors[HARMONIC])

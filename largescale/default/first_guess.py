@@ -26,11 +26,8 @@ def first_evidence(anchors: Anchors, labels: LabelledNodes, shares: Array, max_i
     return np.stack([spread, *(RegressionEvidence(one, shares)(anchors.features) for one in regressions)])
 
 
-def rough_classes(anchors: Anchors, labels: LabelledNodes, given_graph: bool, max_iter: int) -> Array:
-    """A class for each anchor, as cheaply as can be: from kernel ridge, or from a given graph."""
-    if given_graph:
-        return anchors.graph.log_spread(labels.targets(len(anchors)), max_iter).argmax(axis=1)
-    return kernel_ridge(anchors.features, anchors.variance, labels)(anchors.features).argmax(axis=1)
+def rough_classes(anchors: Anchors, labels: LabelledNodes, max_iter: int) -> Array:
+    return combine(STARTING, first_evidence(anchors, labels, labels.shares, max_iter)).argmax(axis=1)
 
 
 @dataclass(frozen=True)

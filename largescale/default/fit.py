@@ -13,7 +13,7 @@ from largescale.default.cross_validation import FitSettings, cross_validate
 from largescale.default.estimate import Interval
 from largescale.default.extension import extend
 from largescale.default.first_guess import rough_classes
-from largescale.default.labelled import LabelledNodes
+from largescale.default.labelled import LabelledNodes, counted_labels
 from largescale.default.outliers import unlabelled_crowds
 from largescale.default.predictor import HandDown
 from largescale.default.probabilities import odds
@@ -56,13 +56,18 @@ def fit_anchors(
 
     `sample` are unlabelled rows in random order.
     """
-    order, c = np.random.default_rng(settings.seed).permutation(len(codes)), int(codes.max()) + 1
-    labelled, at_random = labelled.only(order), at_random[order]
+    c, (counted, stand_ins) = int(codes.max()) + 1, counted_labels(labelled.features, codes, sample.features)
+    order = np.random.default_rng(settings.seed).permutation(len(counted))
+    labelled, codes, at_random = (
+        labelled.only(counted[order]),
+        codes[counted[order]],
+        at_random[counted[order]],
+    )
     everywhere, nodes = attach_labels(top, labelled)
-    labels = LabelledNodes(nodes, codes[order].astype(np.int64), c)
+    labels = LabelledNodes(nodes, codes.astype(np.int64), c)
 
     # Anchors that no label is like take no part, so they distort neither the class shares nor the others.
-    guess = rough_classes(everywhere, labels, settings.given_graph, settings.max_iter)
+    guess = rough_classes(everywhere, labels, settings.max_iter)
     reach = find_reach(everywhere, labels, guess, unlabelled_crowds(top, labelled.links, len(everywhere)))
     known = reach.novelty <= 0.5
     known[nodes] = True
@@ -73,11 +78,14 @@ def fit_anchors(
     usual = usual_weights(opinions.names, opinions.leakage, settings.table_axes is not None)
     stacking = checks.evidence, labels.codes[checks.checked], prior.sampled, usual
     stack = fit_stack(*stacking)
+    ours = HeldScores(checks.checked, cross_fitted(*stacking), stack.noise)
 
     scorer = Scorer.of(opinions, stack)
     scores = scorer.scores(LinkedRows(anchors.features, own_links(np.arange(len(anchors)), len(anchors))))
     if settings.class_prior is None:
-        prior = refined_prior(prior, scores, anchors.masses, labels)
+        prior = refined_prior(
+            prior, scores, anchors.masses, labels, ours.scores.argmax(axis=1) == stacking[1]
+        )
     offsets = stack.offsets + np.log(prior.factors(odds(scores), anchors.masses))
     scorer = replace(scorer, offsets=offsets, shares=prior.shares).extended(
         everywhere, known, opinions.projection, settings.seed
@@ -91,9 +99,10 @@ def fit_anchors(
     hand_down = HandDown(scorer, predictor)
 
     probabilities, novelty = hand_down.parts(sample)
-    ours = HeldScores(checks.checked, cross_fitted(*stacking), stack.noise)
     alone, probabilities_alone = baseline(anchors, labels, prior, sample.features)
-    doubt, alternative = (values[np.argsort(order)] for values in doubts(labels, prior, alone, ours))
+    doubt, alternative = (
+        values[np.argsort(order)[stand_ins]] for values in doubts(labels, prior, alone, ours)
+    )
     choices = {
         "class shares": "given" if settings.class_prior is not None else _describe(prior.shares),
         "blend": dict(

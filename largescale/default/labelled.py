@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from largescale.blocks import Array
+from largescale.neighbours.copies import distinct_rows
 
 #: Added to each class's count, so that no share is zero.
 PSEUDO_COUNT = 0.3
@@ -53,3 +54,21 @@ class LabelledNodes:
 
     def targets(self, n_nodes: int) -> Array:
         return self.impose(np.zeros((n_nodes, self.n_classes), np.float32))
+
+
+def counted_labels(labelled: Array, codes: Array, unlabelled: Array) -> tuple[Array, Array]:
+    """Which labels count, and for each label the position among those of the one that stands for it.
+
+    Where a label was given to every copy of its row, the copies count once: held out, they would only
+    confirm each other. It shows as far more labels than `unlabelled` rows having a labelled copy.
+    """
+    n, kinds = len(codes), distinct_rows(np.concatenate([labelled, unlabelled]))[1]
+    labels_of_kind = np.bincount(kinds[:n], minlength=kinds.max() + 1)
+    if np.mean(labels_of_kind[kinds[:n]] > 1) * len(unlabelled) <= 2 * np.count_nonzero(
+        labels_of_kind[kinds[n:]]
+    ):
+        return np.arange(n), np.arange(n)
+    _, counted, stand_ins = np.unique(
+        kinds[:n] * (int(codes.max()) + 1) + codes, return_index=True, return_inverse=True
+    )
+    return counted, stand_ins

@@ -1,6 +1,6 @@
 """Where the labels reach, and from that the chance that no labelled row is like a given one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -29,7 +29,7 @@ STRAY = 0.02
 #: Rows beyond an edge may instead be known, and labelled more thinly than the others: by these factors, with
 #: these prior chances.
 THINLY = {0.3: 0.2, 0.14: 0.02}
-#: The reach of a part of the graph that holds no label lies below this, and its novelty is at least so high.
+#: The reach of a part of the graph that holds no label lies below this, and its novelty is up to this.
 ISLAND_REACH, ISLAND_NOVELTY = np.log(FLOOR) - 0.5, 0.8
 #: The labels of a class are known rows, so an edge that leaves them less known than this is penalised.
 LEAST_KNOWN = 0.6
@@ -63,17 +63,18 @@ class Reach:
 def find_reach(anchors: Anchors, labels: LabelledNodes, guess: Array, crowded: Array) -> Reach:
     """`guess` holds a class for each anchor."""
     reach, folds = measure_reach(anchors, labels)
-    held, others = labels.only(folds >= 0), np.setdiff1d(np.arange(len(anchors)), labels.nodes)
-    # Each label stands among the rows of its class as it is when held out, so that no class is empty.
-    held_reach = reach[held.nodes, 1 + folds[folds >= 0]]
-    rows = (
-        np.r_[reach[others, 0], held_reach],
-        np.r_[guess[others], held.codes],
-        np.r_[anchors.masses[others], np.ones(len(held))],
-    )
-    if not len(rows[0]):
-        return Reach(reach[:, 0], NoveltyCurve(np.zeros(1), np.zeros(1)), crowded)
-    return Reach(reach[:, 0], fit_novelty(*rows, held_reach, held), crowded)
+    # A class's only label is never held out, and is taken with its own walk.
+    at_labels, others = reach[labels.nodes, 1 + folds], np.setdiff1d(np.arange(len(anchors)), labels.nodes)
+    # The labels stand among the rows, so that no class is empty.
+    rows = np.r_[reach[others, 0], at_labels]
+    masses = np.r_[anchors.masses[others], np.ones(len(labels))]
+    curve = fit_novelty(rows, np.r_[guess[others], labels.codes], masses, at_labels, labels)
+
+    # An island of the graph is unknown however small, as far as labels lie on islands less often than rows.
+    cut_off, held = np.average(rows <= ISLAND_REACH, weights=masses), at_labels[folds >= 0]
+    expected = np.mean(held <= ISLAND_REACH) if len(held) and anchors.has_features else 0
+    islands = (curve.reach <= ISLAND_REACH) * ISLAND_NOVELTY * (1 - expected / max(cut_off, 1e-9))
+    return Reach(reach[:, 0], replace(curve, novelty=np.maximum(curve.novelty, islands)), crowded)
 
 
 def measure_reach(anchors: Anchors, labels: LabelledNodes) -> tuple[Array, Array]:
@@ -139,7 +140,4 @@ def fit_novelty(
     prior = np.outer([PRIOR, *THINLY.values()], prior / prior.sum()).ravel()
     prior = np.r_[prior, 1 - prior.sum()] + 1e-300
     novelty = 1 - softmax(evidence + np.log(prior)) @ known
-    # Rows on an island of the graph are unknown, however few, unless held-out labels are as cut off.
-    if held_reach.min(initial=np.inf) > ISLAND_REACH:
-        novelty[grid <= ISLAND_REACH] = np.maximum(novelty[grid <= ISLAND_REACH], ISLAND_NOVELTY)
     return NoveltyCurve(grid, novelty)

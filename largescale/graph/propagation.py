@@ -15,7 +15,7 @@ N_NEIGHBORS = 15
 #: Scores are only compared between classes, so rough solves and a rough search will do.
 TOLERANCE, RECALL = 5e-3, 0.9
 #: A walk goes on with this chance at each step: when spreading labels, and when looking for the first.
-SPREADING, HITTING = 0.99, 0.999
+SPREADING, HITTING = 0.995, 0.999
 #: Under the logarithm of what spreading brings, so that no class is vetoed.
 SPREAD_FLOOR = 1e-3
 
@@ -68,7 +68,7 @@ class NormalisedGraph:
         return np.maximum(solution.x / self.root_degrees, 0, out=solution.x)
 
     def log_spread(self, targets: Array, max_iter: int) -> Array:
-        """Label spreading: log of (D − 0.99·W)⁻¹Y, with each class's column over its mean."""
+        """Label spreading: log of (D − 0.995·W)⁻¹Y, with each class's column over its mean."""
         spread = self._solve(targets / self.root_degrees, np.full(len(targets), SPREADING), max_iter)
         spread /= spread.mean(axis=0) + np.float32(1e-20)
         # Far from every label little arrives, and the floor must not drown it.

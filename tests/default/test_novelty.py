@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from problems import blobs, reveal
+from scipy import sparse
 from sklearn.datasets import load_digits
 
 import largescale as ls
@@ -84,3 +85,28 @@ def test_the_estimate_is_not_misled_by_labels_that_were_picked_for_being_hard():
 def test_one_label_per_class_gives_a_wide_interval():
     _, low, high = fit(X[:500], reveal(TRUTH[:500], 1)).estimated_accuracy_
     assert high - low > 0.25
+
+
+def test_many_labels_of_one_class_do_not_make_the_others_novel():
+    y = np.maximum(reveal(TRUTH, 1), np.where(np.isin(TRUTH, [0, 4]), reveal(TRUTH, 80), -1))
+    assert fit(X, y).unreached_.mean() < 0.25
+
+
+def test_rows_that_a_graph_alone_does_not_connect_to_a_label_are_unreached():
+    pairs = sparse.block_diag([np.ones((2, 2))] * 50)
+    model = fit(None, {0: 0, 2: 1, 4: 0, 6: 1}, graph=pairs)
+    np.testing.assert_array_equal(model.unreached_, np.arange(100) >= 8)
+
+
+def test_labelling_every_copy_of_a_row_proves_nothing_more():
+    y, copies = reveal(TRUTH[:400], 2), np.repeat(np.arange(400), 4)
+    once, repeated = fit(X[:400], y), fit(X[copies], y[copies])
+    assert repeated.choices_["labels used to check"] == 20 and len(repeated.label_doubt_) == 80
+    np.testing.assert_allclose(repeated.estimated_accuracy_, once.estimated_accuracy_, atol=0.08)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_that_are_noise_earn_no_confidence(seed):
+    truth = np.random.default_rng(seed).integers(3, size=600)
+    model = fit(X[:600], reveal(truth, 6))
+    assert (model.confidence_ >= 0.9).mean() < 0.1 and model.estimated_accuracy_[1] < 0.5

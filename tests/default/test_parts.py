@@ -115,9 +115,9 @@ def test_small_differences_in_share_need_many_labels():
 def test_em_reveals_a_rare_class(rng):
     rows, labels = np.r_[rng.normal(-1, 1, 1800), rng.normal(1, 1, 200)], labels_of(np.arange(40) % 2)
     even = ClassPrior(np.full(2, 0.5), 0.8, labels.shares)
-    assert refined_prior(even, np.c_[-rows, rows], np.ones(2000, np.float32), labels).shares[
-        1
-    ] == pytest.approx(0.1, abs=0.05)
+    assert refined_prior(
+        even, np.c_[-rows, rows], np.ones(2000, np.float32), labels, np.arange(40) > 5
+    ).shares[1] == pytest.approx(0.1, abs=0.05)
 
 
 def test_the_stack_recovers_weights_offsets_and_noise(rng):

@@ -34,7 +34,7 @@ def test_graph_solves_match_dense_algebra(weights):
     graph, W = NormalisedGraph.of(weights), weights.toarray().astype(float)
     D, targets = np.diag(W.sum(axis=1)), np.zeros((80, 2), np.float32)
     targets[range(4), [0, 1, 0, 1]] = 1
-    spread = np.linalg.solve(D - 0.99 * W, targets)
+    spread = np.linalg.solve(D - 0.995 * W, targets)
     np.testing.assert_allclose(
         graph.log_spread(targets, 500), np.log(spread / spread.mean(axis=0)), atol=0.03
     )
