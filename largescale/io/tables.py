@@ -17,7 +17,9 @@ from largescale.io.formats.location import Location
 
 Path: TypeAlias = str | os.PathLike[str]
 
-SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".zarr", ".npy")
+#: The formats of a table that someone may fill in.
+SHEET_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
+SUFFIXES = (*SHEET_SUFFIXES, ".zarr", ".npy")
 #: The attribute that marks a zarr group as ours to replace. It lists the arrays.
 MARKER = "largescale_table"
 
@@ -71,10 +73,7 @@ def _check_folder(target: Location) -> None:
         )
 
 
-def check_destination(
-    path: Path, *, inputs: Sequence[Any] = (), suffixes: Collection[str] = SUFFIXES
-) -> None:
-    """Refuse, before any work is done, a path that could not be written or should not be. Changes nothing."""
+def _check_writable(path: Path, inputs: Sequence[Any], suffixes: Collection[str]) -> Location:
     target = Location.of(path)
     if target.suffix not in suffixes:
         raise InputError(
@@ -82,6 +81,21 @@ def check_destination(
         )
     check_apart(path, inputs)
     retried(_check_place, target)
+    return target
+
+
+def check_destination(
+    path: Path, *, inputs: Sequence[Any] = (), suffixes: Collection[str] = SUFFIXES
+) -> None:
+    """Refuse, before any work is done, a path that could not be written or should not be. Changes nothing."""
+    target = _check_writable(path, inputs, suffixes)
+    if target.suffix in SHEET_SUFFIXES and retried(target.kind) == "file":
+        from largescale.io.given_labels import holds_given_labels  # Loads pyarrow.
+
+        if holds_given_labels(target):
+            raise InputError(
+                f"{target} already exists and holds labels that would be lost. Choose another path."
+            )
 
 
 def _check_place(target: Location) -> None:
@@ -107,10 +121,9 @@ def write_table(
 
     `room` is the memory that the format may take beside a few pieces of the table.
     """
-    check_destination(path)
+    target = _check_writable(path, (), SUFFIXES)
     from largescale.io.formats import writers  # Loads pyarrow.
 
-    target = Location.of(path)
     if target.suffix == ".npy":
         batches = ({"label": batch["label"]} for batch in batches)
     pieces = writers.pieces(batches, n_rows)

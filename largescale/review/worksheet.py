@@ -13,15 +13,13 @@ from largescale.io.formats.label_columns import open_columns
 from largescale.io.formats.location import Location
 from largescale.io.labels import is_labelled
 from largescale.io.result_tables import Batch
-from largescale.io.tables import Path, check_destination, write_table
+from largescale.io.tables import SHEET_SUFFIXES, Path, check_destination, write_table
 from largescale.review.context import lines_of
-
-SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
 
 
 def check_replaceable(path: Path, inputs: Sequence[Any] = ()) -> None:
     """Refuse to write over anything but an empty file or a worksheet that nobody has filled in."""
-    check_destination(path, inputs=inputs, suffixes=SUFFIXES)
+    check_destination(path, inputs=inputs, suffixes=SHEET_SUFFIXES)
     target = Location.of(path)
     if not retried(target.kind) or not target.fs.size(target.path):
         return

@@ -3,6 +3,8 @@
 import csv
 import os
 import uuid
+from contextlib import nullcontext
+from functools import partial
 
 import fsspec
 import numpy as np
@@ -10,6 +12,7 @@ import pandas as pd
 import pytest
 import zarr
 
+import largescale as ls
 from largescale.blocks import slices
 from largescale.errors import DamagedStoreError, InputError
 from largescale.io.formats import writers
@@ -177,3 +180,25 @@ def test_bad_destinations_are_refused_and_nothing_is_touched(tmp_path, path, sou
     with pytest.raises(InputError, match=cause):
         check_destination(tmp_path / path, inputs=[np.ones(2), source and tmp_path / source])
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".parquet", ".xlsx"])
+def test_labels_that_someone_gave_are_never_replaced(tmp_path, suffix):
+    model = ls.LSR(n_jobs=1).fit(np.eye(3), [0, 1, -1])
+    rows, filled = np.arange(2), np.array([None, "cat"])
+    sheet = {"row": rows, "label": filled, "predicted": filled, "confidence": rows, "reason": filled}
+    result = {"row": rows, "label": filled, "confidence": rows, "source": np.array(["inferred", "given"])}
+    tables = {
+        "sheet": (sheet, True),
+        "sheet_showing_a_source": (sheet | {"source": np.array(["web", "mail"])}, True),
+        "own": ({"sku": rows, "Label": filled}, True),
+        "blank_sheet": (sheet | {"label": np.full(2, None)}, False),
+        "result": (result, False),
+    }
+    for name, (table, is_kept) in tables.items():
+        write_table(path := tmp_path / f"{name}{suffix}", [table], 2)
+        before = path.read_bytes()
+        for write in (model.write_labels, partial(model.predict, np.eye(3))):
+            with pytest.raises(InputError, match="would be lost") if is_kept else nullcontext():
+                write(out=path)
+        assert (path.read_bytes() == before) == is_kept
