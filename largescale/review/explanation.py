@@ -59,6 +59,8 @@ class Explanation:
     shown: dict[str, str | None]
     #: The labelled rows that weighed most, heaviest first.
     influences: list[Influence]
+    #: Whether the run has a graph to weigh them by.
+    has_graph: bool
 
     def _verdict(self) -> list[str]:
         head = f"Row {_named(self.row, self.id)} is {_printable(self.label)}"
@@ -78,7 +80,11 @@ class Explanation:
         if self.influences:
             lines.append("The labelled rows that weighed most:")
         elif self.source != "given":
-            lines.append("No path through the graph leads to a labelled row, or the model has no graph.")
+            lines.append(
+                "No labelled row is near it in the graph."
+                if self.has_graph
+                else "This model has no graph to trace its labels by. The default model names them."
+            )
         table = [
             [f"{other.weight:6.1%}", _printable(other.label), f"row {_named(other.row, other.id)}"]
             + [_printable(text or "") for text in other.shown.values()]
@@ -146,6 +152,7 @@ def _explain(run: Run, rows: Array, n: int, show: Show, data: Any) -> list[Expla
             runner_up=None if sources[i] == "given" else names[codes[i, 1]],
             runner_up_confidence=None if sources[i] == "given" else float(chances[i, 1]),
             influences=list(map(influence, weighed[i][0].tolist(), weighed[i][1].tolist())),
+            has_graph=run.training.anchors is not None or run.lists is not None,
         )
         for i, row in enumerate(rows.tolist())
     ]
