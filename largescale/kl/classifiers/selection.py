@@ -102,8 +102,8 @@ def _choose_floor(trial: ResidualClassifier, rows: Array, codes: Array) -> tuple
 def _corrupted(rows: Array, unmasked: Array) -> Array:
     """A third of the values replaced by uniform noise over the rows' range."""
     rng, values = np.random.default_rng(0), rows[:, unmasked]
-    draws = rng.random(rows.shape)
-    noise = np.asarray(rng.uniform(values.min(), values.max(), rows.shape))
+    draws = np.asarray(rng.random(rows.shape))
+    noise = rng.uniform(values.min(), values.max(), rows.shape)
     # Columns draw their noise by the rank of their mean, so that their order plays no part.
     ranks = np.argsort(np.lexsort((*rows, rows.mean(axis=0, dtype=np.float64))))
     return np.where(draws[:, ranks] < 1 / 3, noise[:, ranks], rows)
