@@ -1,5 +1,8 @@
 """The rows whose true labels were given to `evaluate`, and whether they are a sample to promise from."""
 
+import re
+from collections import defaultdict
+
 import numpy as np
 from scipy.special import bdtrc
 
@@ -12,6 +15,12 @@ from largescale.review.run import Run
 #: A sample is taken not to be uniform once a uniform one would look like it less often than this.
 IMPLAUSIBLE = 1e-4
 DRAW_AN_AUDIT = "Draw an audit from this run with `suggest --random`, and do not train on it."
+AUDIT_REASON = re.compile(r"audit (\d+) of (\d+)")
+
+
+def audit_reasons(n: int) -> Array:
+    """An audit's lines are numbered, so that `evaluate` can tell if any has been deleted."""
+    return np.array([f"audit {line} of {n}" for line in range(1, n + 1)], str)
 
 
 def _counts(confidence: Array, right: Array) -> Array:
@@ -33,6 +42,8 @@ class Checks:
         #: The rows of audit sheets, and those of them that got a true label.
         self._audit = self._answered = np.empty(0, np.int64)
         self._any_sheet = self._other_fit = False
+        #: By an audit's size, the numbers of its lines that came back.
+        self._lines = defaultdict[str, set[int]](set)
         #: The checked and the wrong rows at each threshold: of all the truth, and of the audit.
         self._of_all, self._of_audit = np.zeros((2, 2, len(THRESHOLDS)), np.int64)
 
@@ -42,7 +53,10 @@ class Checks:
         return np.setdiff1d(self._audit, np.concatenate([self._answered, self._run.labels.rows]))
 
     def add_sheets(self, asked: Asked) -> None:
-        audited = asked.reasons == "audit"
+        numbered = list(map(AUDIT_REASON.fullmatch, asked.reasons))
+        for match in filter(None, numbered):
+            self._lines[match[2]].add(int(match[1]))
+        audited = np.array(list(map(bool, numbered)), bool)
         self._any_sheet |= len(asked.rows) > 0
         self._other_fit |= not _agree(asked.confidence[audited], self._run.confidence[asked.rows[audited]])
         self._audit = np.union1d(self._audit, asked.rows[audited])
@@ -72,6 +86,9 @@ class Checks:
         # Training on some checked rows, such as the mistakes, leaves the others too good to be true.
         if n_trained := int(np.isin(self._audit, given).sum()):
             return f"The run was trained on {n_trained:,} audited rows, so the rest are no random sample."
+        # An audit is in random order, so its first lines are a uniform sample, but not if they have gaps.
+        if n_deleted := sum(max(lines) - len(lines) for lines in self._lines.values()):
+            return f"The audit lacks {n_deleted:,} of its lines, so the rest are no random sample."
         if self._other_fit:
             return "The audit was drawn from another fit: its confidences are not this run's."
         chance = bdtrc(n_excluded - 1, n_checked + n_excluded, len(given) / self._run.n_rows)

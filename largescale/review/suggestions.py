@@ -13,6 +13,7 @@ from largescale.io.labels import no_rows
 from largescale.io.result_tables import Batch
 from largescale.io.tables import Path, check_apart
 from largescale.linalg.threads import thread_count, using_threads
+from largescale.review.checks import audit_reasons
 from largescale.review.context import RowContext, Show
 from largescale.review.pool import choose_rows_of
 from largescale.review.run import Run, opened, rows_outside
@@ -47,7 +48,7 @@ def _audit_rows(source: Run | Graph, n: int, seed: int) -> tuple[Array, Array]:
     given = source.labels.rows if isinstance(source, Run) else no_rows()
     n = _bounded(n, available := source.n_rows - len(given), MOST_AUDITED)
     ranks = np.random.default_rng([seed, AUDIT_STREAM, len(given), n]).choice(available, n, replace=False)
-    return rows_outside(given, ranks), np.full(n, "audit")
+    return rows_outside(given, ranks), audit_reasons(n)
 
 
 def _chosen_rows(source: Run | Graph, n: int, seed: int) -> tuple[Array, Array]:

@@ -164,3 +164,14 @@ def test_only_a_uniform_sample_of_this_fit_earns_a_promise(model):
 def test_a_precision_is_a_share(model, precision):
     with pytest.raises(ls.InputError, match="between 0 and 1"):
         ls.evaluate(model, TRUTH, precision=precision)
+
+
+def test_an_audit_with_lines_deleted_earns_no_promise_unless_they_are_its_last(model):
+    sheet = filled(model, random=True)
+    right = sheet[sheet["label"] == sheet["predicted"]]
+    for gapped in (right, sheet.drop(index=7), sheet[1:]):
+        result = ls.evaluate(model, gapped, precision=0.8)
+        assert "of its lines" in result.flaw and result.accepted == 0
+    for whole in (sheet[:300], sheet[::-1], [sheet[::2], sheet[1::2]]):
+        result = ls.evaluate(model, whole, precision=0.8)
+        assert result.flaw is None and result.accepted > 0

@@ -154,7 +154,7 @@ def test_a_corrected_table_of_all_labels_replaces_the_originals():
 def test_an_audit_is_uniform_over_the_unlabelled_rows(name):
     model = getattr(ls, name)(n_jobs=1).fit(X[:30], np.r_[np.arange(10) % 2, [-1] * 20])
     sheets = [ls.suggest(model, 5, random=True, random_state=seed) for seed in range(200)]
-    assert set(sheets[0]["reason"]) == {"audit"} and all(len(set(sheet)) == 5 for sheet in sheets)
+    assert sheets[0]["reason"][-1] == "audit 5 of 5" and all(len(set(sheet)) == 5 for sheet in sheets)
     for drawn in (np.concatenate(sheets), [sheet[0] for sheet in sheets]):
         counts = np.bincount(drawn, minlength=30)
         assert not counts[:10].any() and chisquare(counts[10:]).pvalue > 0.01
