@@ -2,12 +2,18 @@
 
 from typing import Any
 
+from largescale.base.labelling import Labelling
 from largescale.base.rounds import Round, rounds_of
+from largescale.blocks import sample_rows
 from largescale.review.wording import in_words
+from largescale.store.lazy import LazyArray
 
 #: The latest rounds that are printed, and the letters in a bar that stands for 100%.
 PRINTED_ROUNDS, BAR_LETTERS = 12, 25
 ATTRIBUTES = ("estimated_accuracy", "baseline_accuracy", "choices", "n_iter", "converged", "graph_weight")
+#: The rows of an unknown class share one novelty, so with few labels all of them may fall short of a half.
+#: Rows over this novelty are mentioned too, if they are this share of a sample of this size.
+DOUBTFUL_NOVELTY, DOUBTFUL_SHARE, DOUBTFUL_SAMPLE = 0.25, 0.03, 100_000
 
 
 def _interval(accuracy: tuple[float, float, float]) -> str:
@@ -33,6 +39,17 @@ def _unreached(count: int, n_rows: int) -> str:
     )
 
 
+def _nearly_unreached(labelling: Labelling) -> list[str]:
+    if labelling.novelty is None:
+        return []
+    novelty = LazyArray(labelling.novelty)[sample_rows(labelling.novelty.shape[0], DOUBTFUL_SAMPLE, 0)]
+    share = ((novelty > DOUBTFUL_NOVELTY) & (novelty <= 0.5)).mean()
+    return [
+        f"Nearly unreached: {share:.0%} of the rows, with a novelty of {DOUBTFUL_NOVELTY:.0%} to 50%. "
+        "They may be of a class that has no label; another round will tell."
+    ] * bool(share >= DOUBTFUL_SHARE)
+
+
 def summarise(model: Any) -> tuple[dict[str, Any], list[str]]:
     training, name = model._fitted.training, type(model).__name__
     facts: dict[str, Any] = {"model": name, "n_features": model.n_features_in_}
@@ -51,7 +68,7 @@ def summarise(model: Any) -> tuple[dict[str, Any], list[str]]:
         lines.append(f"Estimated accuracy: {_interval(facts['estimated_accuracy'])}")
         lines.append(f"From the labels alone: {_interval(facts['baseline_accuracy'])}")
     if labelling is not None and training.graph is not None:
-        lines.append(_unreached(labelling.n_unreached, facts["n_rows"]))
+        lines += [_unreached(labelling.n_unreached, facts["n_rows"]), *_nearly_unreached(labelling)]
     if labelling is not None and (n_blank := len(training.labels.skipped)):
         facts["n_left_blank"] = n_blank
         lines.append(

@@ -217,3 +217,10 @@ def test_a_job_too_large_for_the_disk_is_refused_before_it_starts(files, monkeyp
     monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 1000}))
     result = invoke(FIT, code=2)
     assert "of disk" in result.stderr and "Checking rows" not in result.stderr
+
+
+@pytest.mark.parametrize(("n_rows", "level", "said"), [(40, 0.4, True), (40, 0.2, False), (8, 0.4, False)])
+def test_fit_mentions_a_group_that_falls_just_short_of_unreached(files, monkeypatch, n_rows, level, said):
+    novelty = np.where(np.arange(400) < n_rows, level, 0)
+    monkeypatch.setattr("largescale.cli.summary.LazyArray", lambda column: novelty)
+    assert ("Nearly unreached" in invoke(FIT).stdout) == said
