@@ -75,7 +75,7 @@ def fit_anchors(
 
     checks = cross_validate(anchors, labels, labelled.among(known, labels.nodes), settings)
     opinions, prior = checks.opinions, checks.prior
-    usual = usual_weights(opinions.names, opinions.leakage, settings.table_axes is not None)
+    usual = usual_weights(opinions.names, opinions.leakage, settings.table_axes is not None, len(labels) / c)
     stacking = checks.evidence, labels.codes[checks.checked], prior.sampled, usual
     stack = fit_stack(*stacking)
     ours = HeldScores(checks.checked, cross_fitted(*stacking), stack.noise)

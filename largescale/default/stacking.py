@@ -11,7 +11,7 @@ from largescale.blocks import Array
 from largescale.default.probabilities import softened, softmax
 
 #: The weights' prior is exp(−STIFFNESS·‖w − usual‖²).
-STIFFNESS = 1.0
+STIFFNESS = 2.5
 #: The precision of the prior on each class's offset.
 OFFSET_PRECISION = 5.0
 #: The fit uses at most this many held-out scores of each expert.

@@ -14,13 +14,13 @@ from largescale.default import experts
 #:   diffuse   classes that the graph hardly parts
 #:   table     columns in mixed units, whose classes tend to be the ends of one cloud
 WEIGHTS = {
-    experts.HARMONIC: (0.4, 0.3, 0.05, 0.6),
-    experts.CUT: (3.0, 0.4, 0.2, 0.1),
+    experts.HARMONIC: (0.4, 0.3, 0.05, 0.7),
+    experts.CUT: (3.0, 0.4, 0.2, 0.05),
     experts.QUADRATIC: (0.1, 0.3, 0.2, 0.1),
     experts.LINEAR: (0.03, 0.5, 1.2, 0.08),
-    experts.KERNEL_RIDGE: (0.1, 0.1, 0.2, 0.2),
-    experts.RIDGE: (0.1, 0.2, 0.4, 0.15),
-    experts.FOREST: (0, 0, 0, 0.8),
+    experts.KERNEL_RIDGE: (0.1, 0.1, 0.2, 0.35),
+    experts.RIDGE: (0.1, 0.2, 0.4, 0.3),
+    experts.FOREST: (0, 0, 0, 0.65),
 }
 #: The weights of the experts on a given graph that has clusters, and what the others then keep of theirs.
 GIVEN_WEIGHTS, KEPT_BESIDE_GIVEN = {experts.GIVEN_HARMONIC: 0.4, experts.GIVEN_CUT: 1.2}, 0.3
@@ -32,9 +32,13 @@ CLUSTER_LEAKAGE = 0.1, 0.35
 GAP_RATIO = 1.6, 2.3
 #: Leakages below this are alike: next to none.
 NO_LEAKAGE = 0.005
+#: Experts are as sure from few labels as from many, so with this many per class they get half their weight.
+HALF_TRUSTED = 1.5
 
 
-def usual_weights(names: list[str], leakage: dict[str, float], is_table: bool) -> Array:
+def usual_weights(
+    names: list[str], leakage: dict[str, float], is_table: bool, labels_per_class: float
+) -> Array:
     cut, linear, given_cut = (
         leakage.get(name, 1) for name in (experts.CUT, experts.LINEAR, experts.GIVEN_CUT)
     )
@@ -49,4 +53,4 @@ def usual_weights(names: list[str], leakage: dict[str, float], is_table: bool) -
         name: weight * np.interp(given, (0, 1), (KEPT_WITHOUT_CLUSTERS, 1))
         for name, weight in GIVEN_WEIGHTS.items()
     }
-    return np.array([weights[name] for name in names])
+    return np.array([weights[name] for name in names]) * labels_per_class / (labels_per_class + HALF_TRUSTED)
