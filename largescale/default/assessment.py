@@ -17,6 +17,8 @@ from largescale.default.stacking import fit_stack
 
 #: The share of labels that are taken to be wrong before any is checked.
 MISLABELLED = 0.05
+#: The share of rightly labelled rows that look wholly like another class. So no label is surely wrong.
+LOOK_ALIKES = 0.01
 #: The weight of kernel ridge as the only expert, before held-out labels adjust it.
 BASELINE_WEIGHT = 1.5
 
@@ -79,7 +81,8 @@ def doubts(labels: LabelledNodes, prior: ClassPrior, *judges: HeldScores) -> tup
     by_mistake = MISLABELLED / labels.n_classes
     for judge in judges:
         probabilities = softmax(judge.scores + np.log(prior.sampled))
-        own = probabilities[np.arange(len(probabilities)), labels.codes[judge.checked]]
+        allowed = softened(probabilities, LOOK_ALIKES, prior.sampled)
+        own = allowed[np.arange(len(allowed)), labels.codes[judge.checked]]
         doubt[judge.checked] = by_mistake / (by_mistake + (1 - MISLABELLED) * own)
         alternative[judge.checked] = probabilities.argmax(axis=1)
     return doubt, alternative

@@ -147,7 +147,7 @@ class SemiSupervisedClassifier(Classifier):
                 "classes_": targets.classes,
                 "estimated_accuracy_": fit.accuracy,
                 "baseline_accuracy_": fit.baseline_accuracy,
-                "choices_": {**embedding.choices, **fit.choices},
+                "choices_": (embedding.choices if data.known.spread else {}) | fit.choices,
                 "n_iter_": max(fit.n_iter, 1),
                 "converged_": fit.converged,
                 "n_graph_components_": hierarchy.n_components,

@@ -9,6 +9,7 @@ from scipy.special import expit, softmax
 
 from largescale.blocks import Array
 from largescale.default.anchors import Anchors
+from largescale.default.class_prior import chosen_by_class
 from largescale.default.labelled import LabelledNodes
 from largescale.graph.step import graph_step
 
@@ -29,6 +30,8 @@ STRAY = 0.02
 #: Rows beyond an edge may instead be known, and labelled more thinly than the others: by these factors, with
 #: these prior chances.
 THINLY = {0.3: 0.2, 0.14: 0.02}
+#: Labels that were counted out class by class were hardly picked for where they lie, so those chances fall.
+THINLY_BY_CLASS = 0.05
 #: The reach of a part of the graph that holds no label lies below this, and its novelty is up to this.
 ISLAND_REACH, ISLAND_NOVELTY = np.log(FLOOR) - 0.5, 0.8
 #: The labels of a class are known rows, so an edge that leaves them less known than this is penalised.
@@ -137,7 +140,8 @@ def fit_novelty(
     )
     # A small unknown share is likelier than a large one.
     prior = (steps @ overall) ** 2
-    prior = np.outer([PRIOR, *THINLY.values()], prior / prior.sum()).ravel()
+    thinly = np.array(list(THINLY.values())) * (THINLY_BY_CLASS if chosen_by_class(held.counts) else 1)
+    prior = np.outer([PRIOR, *thinly], prior / prior.sum()).ravel()
     prior = np.r_[prior, 1 - prior.sum()] + 1e-300
     novelty = 1 - softmax(evidence + np.log(prior)) @ known
     return NoveltyCurve(grid, novelty)

@@ -148,7 +148,7 @@ def _merged(parts: list[Part], naming: Naming, learning: bool) -> Labels:
     asked = Asked(
         *(np.concatenate(column) for column in zip(*(vars(s).values() for s in sheets), strict=True))
     )
-    drawn = np.unique(asked.rows[np.isin(asked.reasons, DRAWN)])
+    drawn = np.unique(asked.rows[np.array([reason.startswith(DRAWN) for reason in asked.reasons], bool)])
     return replace(
         labels, skipped=np.setdiff1d(asked.rows, rows), drawn=drawn, asked=None if learning else asked
     )
