@@ -149,7 +149,9 @@ class Model(BaseEstimator):
         self._graph = retried(open_graph, job, getattr(self, "graph", None), given, rows.shape[0])
         known = _known(targets)
         found = Intake.of(source, rows, tally, known)
-        found = replace(found, data=replace(found.data, blank=intake.blank_rows(rows)))
+        found = replace(
+            found, data=replace(found.data, blank=intake.blank_rows(rows, found.data.rows, tally.gaps))
+        )
         found.warn()
         try:
             plan = intake.plan(job, found.data, self._needs(found.data, targets))

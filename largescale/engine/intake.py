@@ -1,6 +1,7 @@
 """From whatever the user gave to a dataset that every task can read."""
 
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,7 +22,7 @@ from largescale.io.formats.matrix import listing
 from largescale.io.formats.table import CellCounts, Table
 from largescale.io.restating import KnownTargets
 from largescale.io.rows import ArrayRows, BlankRows, Rows, Source
-from largescale.io.schema import Schema, features_of
+from largescale.io.schema import FeatureRows, Schema, features_of
 from largescale.io.schema_fit import fit_schema
 from largescale.linalg.moments import Moments, narrowest_dtype
 from largescale.store import records
@@ -76,8 +77,12 @@ def read(job: Job, X: Any, width: int = 0) -> tuple[Any, Rows, CellCounts]:
     return source, rows, tally
 
 
-def blank_rows(rows: Rows) -> BlankRows | None:
-    if (blank := retried(rows.blank)) is not None:
+def blank_rows(rows: Rows, features: Rows | None = None, gaps: Collection[int] = ()) -> BlankRows | None:
+    """The rows that the input does not hold, or whose `features` all lie in its columns' `gaps`."""
+    find = rows.blank
+    if isinstance(features, FeatureRows) and set(features.places.tolist()) <= set(gaps):
+        find = features.empty
+    if (blank := retried(find)) is not None:
         warnings.warn(blank.message, stacklevel=3)
     return blank
 
@@ -108,13 +113,13 @@ def as_fitted(job: Job, X: Any, schema: Schema | None, n_columns: int, model: st
         raise InputError(f"{model} was fitted on a table with categories in {names}, so it needs a table.")
     if (width := len(places) if places else rows.shape[1]) != n_columns:
         raise InputError(f"X has {width} features, but {model} is expecting {n_columns} features as input.")
-    blank = blank_rows(rows)
     if schema is None or places is None:
-        return Dataset(rows, blank=blank)
+        return Dataset(rows, blank=blank_rows(rows))
     _note_unseen(schema := respelt(schema, tally), tally)
     # Only a table has empty cells: NaN in an array is refused.
     schema = schema if by_column else replace(schema, medians=None)
-    return Dataset(features_of(rows, places, schema, bool(tally.gaps)), blank=blank)
+    features = features_of(rows, places, schema, bool(tally.gaps))
+    return Dataset(features, blank=blank_rows(rows, features, tally.gaps))
 
 
 def _note_unseen(schema: Schema, tally: CellCounts) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from largescale.blocks import Array, Block, dense, slices, stack
 from largescale.io.formats.matrix import batch_rows
 from largescale.io.formats.table import category_code
-from largescale.io.rows import Rows
+from largescale.io.rows import BlankRows, Rows
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,17 @@ class FeatureRows(Rows):
         for low, high in bounds:
             out[low - start : high - start] = self._features(low, high)
         return out
+
+    def empty(self) -> BlankRows | None:
+        """The rows in which every cell of a feature is empty. Filled in, they would pass for typical ones."""
+        found = []
+        for part in slices(self.shape[0], self._step):
+            cells = dense(self.rows.read(part.start, part.stop)[:, self.places])
+            found.append(part.start + np.flatnonzero(np.isnan(cells).all(axis=1)))
+        if not len(rows := np.concatenate(found)):
+            return None
+        message = f"Rows with no feature filled in are unreached: {len(rows):,}, such as row {rows[0]:,}."
+        return BlankRows(np.column_stack([rows, rows + 1]), message)
 
     def _features(self, start: int, stop: int) -> Block:
         block = self.rows.read(start, stop)[:, self.places]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from problems import blobs
 
 import largescale as ls
 from largescale.errors import InputError
@@ -241,3 +242,16 @@ def test_one_column_has_the_rows_of_the_whole_table(tmp_path, monkeypatch):
         whole = [cell for cells in text.cells() for cell in cells.column(j).to_pylist()]
         assert len(whole) == 3998
         assert [cell for cells in text.column(j) for cell in cells.to_pylist()] == whole
+
+
+@pytest.mark.parametrize("name", ["SemiSupervisedClassifier", "ReLSR"])
+def test_a_row_with_every_cell_empty_is_unreached(name):
+    X, _, y = blobs(200, spread=3)
+    table, empty = pd.DataFrame(X, columns=list("abcdef")), np.flatnonzero(y < 0)[[3, 4, 90]]
+    table.iloc[empty] = np.nan
+    with pytest.warns(match="no feature filled in"):
+        model = getattr(ls, name)().fit(table, y)
+    assert model.unreached_[empty].all() and model.unreached_.sum() < 10
+    if name == "SemiSupervisedClassifier":
+        with pytest.warns(match="no feature filled in"):
+            assert (model.predict_novelty(table)[empty] == 1).all()
