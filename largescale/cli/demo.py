@@ -50,10 +50,10 @@ def command(model: str, labels_per_class: int, out: Path | None, common: Common)
             folder / "digits.zarr",
             folder / "labels.npy",
         )
+        facts, lines = summarise(estimator)
         predicted: Any = np.asarray(estimator.transduction_)
     baseline = LogisticRegression(max_iter=1000).fit(X[shown], truth[shown]).predict(X)
     accuracy, alone = (float((labels == truth)[y < 0].mean()) for labels in (predicted, baseline))
-    facts, lines = summarise(estimator)
     common.show(
         facts | {"accuracy": accuracy, "labels_only_accuracy": alone},
         lines[0],

@@ -20,18 +20,21 @@ from largescale.neighbours.lists import Neighbours
 
 #: The training rows that stand in for new ones.
 TRIAL_ROWS = 2000
+#: The mean of up to this many rows lies much nearer to each of them than to a new row.
+SMALL_GROUP = 4
 
 
-def _nearest_others(interpolation: Interpolation, points: Array, own: Array) -> Neighbours:
-    """The anchors nearest to each point, without its `own`."""
-    return interpolation.index.query(
-        points, min(interpolation.n_links + 1, len(interpolation.index.rows))
-    ).without(own)
+def _nearest_others(interpolation: Interpolation, points: Array, is_small: Array) -> Neighbours:
+    """The anchors nearest to some training rows. A small nearest one is mostly the row, and is left out."""
+    nearest = interpolation.index.query(points, min(interpolation.n_links + 1, len(is_small)))
+    first = nearest.indices[:, 0]
+    return nearest.without(np.where(is_small[first], first, -2))
 
 
 def extend(
     scorer: Scorer,
     features: Array,
+    masses: Array,
     projection: Array,
     reach: Reach,
     labelled: Array,
@@ -41,14 +44,11 @@ def extend(
     """A predictor that imitates `scorer` on the `trial` rows, linked to the anchors by their features alone.
 
     The anchors' votes are then worth less, and next to nothing if they came from a graph unlike the features.
+    The anchors have these `features`, and stand for `masses` distinct rows.
     """
     points, trial = product(features, projection), trial.only(distinct_rows(trial.features)[0][:TRIAL_ROWS])
     interpolation, trial_points = Interpolation.build(points, seed), product(trial.features, projection)
-    # A trial row that is an anchor must not find itself.
-    own = trial.links.indices[trial.links.indptr[:-1]]
-    nearest = _nearest_others(
-        interpolation, trial_points, np.where((points[own] == trial_points).all(axis=1), own, -2)
-    )
+    nearest = _nearest_others(interpolation, trial_points, masses <= SMALL_GROUP)
     links = interpolation.weights(trial_points, nearest)
 
     # Classes drawn from the probabilities pass their calibration on.

@@ -95,8 +95,11 @@ def fit_anchors(
     if not len(sample.features):
         sample = LinkedRows(labelled.features, own_links(nodes, len(known)))
     sample = LinkedRows(sample.features, widened(sample.links, len(known)))
-    predictor = extend(scorer, everywhere.features, opinions.projection, reach, nodes, sample, settings.seed)
-    hand_down = HandDown(scorer, predictor)
+    masses = np.r_[top.masses, np.ones(len(everywhere) - len(top.masses))]
+    predictor = extend(
+        scorer, everywhere.features, masses, opinions.projection, reach, nodes, sample, settings.seed
+    )
+    hand_down = HandDown(scorer, predictor, not settings.given_graph)
 
     probabilities, novelty = hand_down.parts(sample)
     alone, probabilities_alone = baseline(anchors, labels, prior, sample.features)

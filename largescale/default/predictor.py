@@ -101,14 +101,16 @@ class HandDown:
 
     scorer: Scorer
     predictor: AnchorPredictor
+    #: Whether a row should lie near its groups, which a graph of the user's own does not promise.
+    groups_are_near: bool
 
     def parts(self, rows: LinkedRows) -> tuple[Array, Array]:
         """The probabilities if the row is like some label, and the chance that it is like none."""
         assert self.predictor.novelty is not None
         points = self.predictor.interpolation.index.rows
         links = widened(rows.links, len(points))
-        offsets = product(rows.features, self.predictor.projection) - points[links.indices[links.indptr[:-1]]]
-        novelty = self.predictor.novelty(links, np.sqrt(square_norms(offsets)))
+        offsets = product(rows.features, self.predictor.projection) - links @ points
+        novelty = self.predictor.novelty(links, np.sqrt(square_norms(offsets)) * self.groups_are_near)
         return self.scorer.probabilities(LinkedRows(rows.features, links)), novelty
 
     def __call__(self, rows: LinkedRows) -> tuple[Array, Array]:

@@ -66,16 +66,17 @@ class Reach:
 def find_reach(anchors: Anchors, labels: LabelledNodes, guess: Array, crowded: Array) -> Reach:
     """`guess` holds a class for each anchor."""
     reach, folds = measure_reach(anchors, labels)
-    # A class's only label is never held out, and is taken with its own walk.
-    at_labels, others = reach[labels.nodes, 1 + folds], np.setdiff1d(np.arange(len(anchors)), labels.nodes)
-    # The labels stand among the rows, so that no class is empty.
-    rows = np.r_[reach[others, 0], at_labels]
-    masses = np.r_[anchors.masses[others], np.ones(len(labels))]
-    curve = fit_novelty(rows, np.r_[guess[others], labels.codes], masses, at_labels, labels)
+    held, others = labels.only(folds >= 0), np.setdiff1d(np.arange(len(anchors)), labels.nodes)
+    held_reach = reach[held.nodes, 1 + folds[folds >= 0]]
+    if not len(others):
+        return Reach(reach[:, 0], NoveltyCurve(np.zeros(1), np.zeros(1)), crowded)
+    # The held-out labels stand among the rows, so that none of their classes is empty.
+    rows, masses = np.r_[reach[others, 0], held_reach], np.r_[anchors.masses[others], np.ones(len(held))]
+    curve = fit_novelty(rows, np.r_[guess[others], held.codes], masses, held_reach, held)
 
     # An island of the graph is unknown however small, as far as labels lie on islands less often than rows.
-    cut_off, held = np.average(rows <= ISLAND_REACH, weights=masses), at_labels[folds >= 0]
-    expected = np.mean(held <= ISLAND_REACH) if len(held) and anchors.has_features else 0
+    cut_off = np.average(rows <= ISLAND_REACH, weights=masses)
+    expected = np.mean(held_reach <= ISLAND_REACH) if len(held) and anchors.has_features else 0
     islands = (curve.reach <= ISLAND_REACH) * ISLAND_NOVELTY * (1 - expected / max(cut_off, 1e-9))
     return Reach(reach[:, 0], replace(curve, novelty=np.maximum(curve.novelty, islands)), crowded)
 

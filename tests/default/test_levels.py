@@ -37,6 +37,13 @@ def test_merged_rows_are_labelled_nearly_as_well(small_blocks):
     )
 
 
+@pytest.mark.parametrize("max_anchors", [899, 600, 300, 100])
+def test_merging_makes_no_row_novel(max_anchors):
+    X, _, y = blobs(1100, 30, per_class=15)
+    model = ls.SemiSupervisedClassifier(max_anchors=max_anchors).fit(X[:900], y[:900])
+    assert model.unreached_.mean() < 0.02 and (model.predict_novelty(X[900:]) > 0.5).mean() < 0.03
+
+
 def test_new_labels_reuse_the_hierarchy(tmp_path):
     X, truth, y = blobs(1000)
     model = ls.SemiSupervisedClassifier(max_anchors=200, work_dir=tmp_path)
@@ -99,7 +106,7 @@ def test_a_perfect_graph_counts_when_the_features_are_noise(form, max_anchors):
     graph = ls.knn_graph(20 * np.eye(10)[truth] + X[::-1, :1], 8) if form == "lists" else random_graph(truth)
     model = ls.SemiSupervisedClassifier(graph=graph, max_anchors=max_anchors, patch_rows=400)
     model.fit(None if form == "no features" else X, y)
-    assert (model.transduction_ == truth).mean() > 0.995
+    assert (model.transduction_ == truth).mean() > 0.995 and model.unreached_.mean() < 0.03
     if form == "matrix":
         assert (
             np.median(model.predict_proba(np.random.default_rng(5).normal(size=(200, 6))).max(axis=1)) < 0.5

@@ -82,9 +82,10 @@ def test_the_estimate_is_not_misled_by_labels_that_were_picked_for_being_hard():
     )
 
 
-def test_one_label_per_class_gives_a_wide_interval():
-    _, low, high = fit(X[:500], reveal(TRUTH[:500], 1)).estimated_accuracy_
-    assert high - low > 0.25
+def test_one_label_per_class_gives_a_wide_interval_and_flags_nothing():
+    model = fit(X, reveal(TRUTH, 1))
+    assert model.estimated_accuracy_[2] - model.estimated_accuracy_[1] > 0.25
+    assert model.unreached_.mean() < 0.03 and (model.transduction_ == TRUTH).mean() > 0.75
 
 
 def test_many_labels_of_one_class_do_not_make_the_others_novel():
