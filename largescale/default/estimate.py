@@ -19,7 +19,7 @@ Interval = tuple[float, float, float]
 SHIFT_SPREAD, SLOPE, SLOPE_SPREAD = 0.9, 0.85, 0.3
 #: The variance, in log odds, between a fold's model and the delivered one, times the labels per class. It is
 #: larger where the labels were chosen by class, since the classes' sizes are then in doubt too.
-MODEL_VARIANCE, MODEL_VARIANCE_BY_CLASS = 0.3, 1.0
+MODEL_VARIANCE, MODEL_VARIANCE_BY_CLASS = 0.55, 1.6
 #: A row that was picked for being hard is harder than its confidence says. Such labels show by a mean
 #: log odds below that of the rows, and are handicapped by this part of the gap, give or take so much.
 HANDICAP, HANDICAP_SPREAD = 0.5, 0.25
@@ -28,7 +28,7 @@ USUAL_GAP = 0.15
 #: Estimated shares may be the model's own mistake, so the calibration moves this far to that of even ones.
 TOWARDS_EVEN = 0.3, 0.7
 #: Unknown rows that lie among known ones go unnoticed, so novelty falls short by a lognormal factor.
-HIDDEN = 0.2, 0.3
+HIDDEN = 0.3, 0.35
 #: The share of the unknown rows that are wrong has this beta distribution: mostly all, or else few.
 NOVEL_ERROR = 0.5, 0.35
 #: Confidences are counted in these bins of log odds.
