@@ -74,7 +74,8 @@ class Merged(NamedTuple):
 def hierarchy_needs(features: Dataset, patch_rows: int, degree: float, n_groups: int) -> Needs:
     m, d = features.shape
     n_groups = min(n_groups, m)
-    tile = tile_rows(m, patch_rows) * (10 * min(d, 64) + 64 * degree + 200)
+    # Only the rows at home in a tile bring their edges.
+    tile = tile_rows(m, patch_rows) * (6 * min(d, 48) + 60) + min(m, patch_rows) * 60 * degree
     top = min(TILE_SURPLUS * n_groups, m) * (8 * d + 60 * (degree if m <= n_groups else GROUP_EDGES))
     task = max(tile, top, cutting_bytes(m, patch_rows, degree), features.pass_bytes(8 * d + 200))
     return Needs(
@@ -100,7 +101,7 @@ def _build(stage: Stage, features: Dataset, searched: Dataset, edges: Edges, n_g
     tiles, title = cut_into_tiles(stage, features, edges), "Grouping similar rows"
     n_components = find_components(stage, tiles, None, np.empty(0, np.int64)).n_components
     needs = hierarchy_needs(features, edges.patch_rows, edges.degree, n_groups)
-    per_row, per_edge = 10 * searched.shape[1] + 200, 64
+    per_row, per_edge = 6 * searched.shape[1] + 60, 60
 
     points = tiles.gather_columns(stage, title, searched.rows)
     lists = tiles.gather_columns(stage, title, edges.lists.indices) if isinstance(edges, ListEdges) else None
