@@ -40,4 +40,7 @@ if __name__ == "__main__":
                 100 * (model.fit(rows, labels).transduction_ == truth)[others].mean()
                 for rows in variants(X, labels, np.random.default_rng(0))
             )
-            print(f"| {name} | `{model}` | {clean:.1f} | {' | '.join(f'{x - clean:+.1f}' for x in rest)} |", flush=True)
+            print(
+                f"| {name} | `{model}` | {clean:.1f} | {' | '.join(f'{x - clean:+.1f}' for x in rest)} |",
+                flush=True,
+            )
