@@ -14,6 +14,7 @@ from largescale.errors import InputError
 from largescale.io.row_ids import ABSENT, REPEATED, id_text, rows_of_ids, sample_of
 from largescale.linalg.threads import thread_count, using_threads
 from largescale.review.context import Show, lines_of
+from largescale.review.nearest import nearest_labels
 from largescale.review.pool import weightiest_labels
 from largescale.review.run import Run
 from largescale.store.lazy import LazyArray
@@ -39,8 +40,10 @@ class Influence:
     row: int
     id: Any
     label: Any
-    weight: float
+    #: None for a model with no graph, which gives the distance between the rows' features instead.
+    weight: float | None
     shown: dict[str, str | None]
+    distance: float | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,7 +60,7 @@ class Explanation:
     runner_up: Any
     runner_up_confidence: float | None
     shown: dict[str, str | None]
-    #: The labelled rows that weighed most, heaviest first.
+    #: The labelled rows that weighed most, heaviest first. Without a graph, the nearest.
     influences: list[Influence]
     #: Whether the run has a graph to weigh them by.
     has_graph: bool
@@ -78,15 +81,21 @@ class Explanation:
         head, *rest = self._verdict()
         lines = [head, *(f"  {_printable(k)}: {_printable(v or '')}" for k, v in self.shown.items()), *rest]
         if self.influences:
-            lines.append("The labelled rows that weighed most:")
+            lines.append(
+                "The labelled rows that weighed most:"
+                if self.has_graph
+                else "The nearest labelled rows, and their distances:"
+            )
         elif self.source != "given":
             lines.append(
                 "No labelled row is near it in the graph."
                 if self.has_graph
-                else "This model has no graph to trace its labels by. The default model names them."
+                else "This model has no graph, and its data is gone or has changed. To list the nearest "
+                "labelled rows, name the data with --data (data= in Python)."
             )
         table = [
-            [f"{other.weight:6.1%}", _printable(other.label), f"row {_named(other.row, other.id)}"]
+            [f"{other.weight:6.1%}" if self.has_graph else f"{other.distance:.4g}"]
+            + [_printable(other.label), f"row {_named(other.row, other.id)}"]
             + [_printable(text or "") for text in other.shown.values()]
             for other in self.influences
         ]
@@ -124,10 +133,14 @@ def _explain(run: Run, rows: Array, n: int, show: Show, data: Any) -> list[Expla
     codes, chances = LazyArray(labelling.classes)[rows], LazyArray(labelling.probabilities)[rows]
     sources = SOURCES[LazyArray(labelling.source)[rows]].tolist()
     novelty = [None] * len(rows) if labelling.novelty is None else LazyArray(labelling.novelty)[rows].tolist()
-    weighed = [
-        (rows[:0], np.empty(0)) if source == "given" else weightiest_labels(run, row, n)
-        for row, source in zip(rows.tolist(), sources, strict=True)
-    ]
+    has_graph = run.training.anchors is not None or run.lists is not None
+    guessed = np.setdiff1d(rows, run.labels.rows)
+    found = (
+        {row: weightiest_labels(run, row, n) for row in guessed.tolist()}
+        if has_graph
+        else nearest_labels(run, guessed, n, data)
+    )
+    weighed = [found.get(row, (rows[:0], np.empty(0))) for row in rows.tolist()]
     mentioned = np.unique(np.concatenate([rows, *(others for others, _ in weighed)]))
     about = {
         line["row"]: {
@@ -138,9 +151,10 @@ def _explain(run: Run, rows: Array, n: int, show: Show, data: Any) -> list[Expla
         for line in lines_of(context.at(mentioned))
     }
 
-    def influence(row: int, weight: float) -> Influence:
+    def influence(row: int, measure: float) -> Influence:
         label = names[run.labels.codes[np.searchsorted(run.labels.rows, row)]]
-        return Influence(**about[row], label=label, weight=weight)
+        weight, distance = (measure, None) if has_graph else (None, measure)
+        return Influence(**about[row], label=label, weight=weight, distance=distance)
 
     return [
         Explanation(
@@ -152,7 +166,7 @@ def _explain(run: Run, rows: Array, n: int, show: Show, data: Any) -> list[Expla
             runner_up=None if sources[i] == "given" else names[codes[i, 1]],
             runner_up_confidence=None if sources[i] == "given" else float(chances[i, 1]),
             influences=list(map(influence, weighed[i][0].tolist(), weighed[i][1].tolist())),
-            has_graph=run.training.anchors is not None or run.lists is not None,
+            has_graph=has_graph,
         )
         for i, row in enumerate(rows.tolist())
     ]

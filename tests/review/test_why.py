@@ -51,9 +51,21 @@ def test_it_agrees_with_the_model_and_names_labels_of_the_class(name, tmp_path):
     assert f"note [2J {ROW}" in printed and "\x1b" not in printed
 
 
+def test_a_model_with_no_graph_names_the_nearest_labels_while_it_has_its_data(tmp_path):
+    labelled = np.flatnonzero(Y >= 0)
+    distances = np.linalg.norm(X[labelled] - X[ROW], axis=1)
+    model, bare = run_with(np.arange(150) + 500, tmp_path, "LSR"), ls.LSR().fit(X, Y)
+    for found in (ls.why(model, [GIVEN, ROW], 3)[1], ls.why(bare, ROW, 3, data=X)):
+        assert [other.row for other in found.influences] == labelled[np.argsort(distances)[:3]].tolist()
+        assert [other.distance for other in found.influences] == pytest.approx(np.sort(distances)[:3], 1e-4)
+    assert "nearest labelled rows, and their distances" in command(tmp_path, 500 + ROW, "--show", "text")
+    pd.read_parquet(tmp_path / "a.parquet")[::-1].to_parquet(tmp_path / "a.parquet")
+    for found in (ls.why(model, ROW), ls.why(bare, ROW), ls.why(bare, ROW, data=X[::-1])):
+        assert found.influences == [] and "--data" in str(found)
+
+
 def test_numbers_are_ids_where_the_ids_are_numbers(tmp_path):
     model = run_with(np.arange(150)[::-1] + 100, tmp_path, "LSR")
-    assert ls.why(model, ROW).influences == [] and "has no graph" in str(ls.why(model, ROW))
     assert [found.row for found in ls.why(model, [120, "120"])] == [120, 129]
     assert json.loads(command(tmp_path, 120, "--json"))["rows"][0]["row"] == 129
     assert json.loads(command(tmp_path, 120, "--rows", "--json"))["rows"][0]["id"] == 129
