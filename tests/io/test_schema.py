@@ -41,7 +41,9 @@ def saved(method, name, **options):
 FORMATS = {
     "pandas": lambda frame, _: frame,
     "nullable": lambda frame, _: frame.convert_dtypes(),
-    "categorical": lambda frame, _: frame.astype(dict.fromkeys(frame.select_dtypes(object), "category")),
+    "categorical": lambda frame, _: frame.astype(
+        {name: "category" for name in frame if frame[name].dtype.kind == "O"}
+    ),
     "arrow": lambda frame, _: pa.Table.from_pandas(frame),
     "polars": lambda frame, _: pytest.importorskip("polars").from_pandas(frame),
     "dask": lambda frame, _: pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=3),
