@@ -31,6 +31,7 @@ from largescale.graph.knn_graph import warn_of_low_recall
 from largescale.io.data import Data, training_labels, true_labels
 from largescale.io.failures import retried
 from largescale.io.labels import Labels, require_classes
+from largescale.io.numbering import check_by_guesses
 from largescale.io.row_values import numbers_for
 from largescale.io.tables import check_destination
 from largescale.store.lazy import LazyArray
@@ -103,13 +104,14 @@ class Classifier(ClassifierMixin, Model):
         training = self._fitted.training
         if training and (labelling := training.labelling) and labelling.n_unreached:
             rows = f"{labelling.n_unreached:,} of the {labelling.source.shape[0]:,} rows"
-            if labelling.novelty is None:
+            usual = new_rows.USUAL_UNREACHED * labelling.source.shape[0]
+            if labelling.novelty is None and training.graph is not None:
                 message = (
                     f"No label reaches {rows} through the graph. They are marked as unreached and labelled "
                     "from their features; label some of them."
                 )
                 warnings.warn(message, GraphWarning, stacklevel=3)
-            elif labelling.n_unreached > new_rows.USUAL_UNREACHED * labelling.source.shape[0]:
+            elif labelling.novelty is not None and labelling.n_unreached > usual:
                 message = (
                     f"No label reaches {rows}: they are unlike every labelled row. They are marked as "
                     "unreached and have low confidence; `suggest` lists some of them to label."
@@ -188,6 +190,7 @@ class Classifier(ClassifierMixin, Model):
         codes = LazyArray(self._apply(given, new_rows.likeliest, np.min_scalar_type(len(self.classes_)))[0])
         training = self._fitted.training
         truth = true_labels(given, y, len(codes), self.classes_, training.labels if training else None)
+        check_by_guesses(truth, self.classes_, codes.__getitem__)
         if not len(truth.rows):
             return float("nan")
         positions = {name: code for code, name in enumerate(self.classes_.tolist())}

@@ -47,6 +47,8 @@ class Fitted:
     id_column: str | None = None
     #: How named columns become the predictor's features.
     schema: Schema | None = None
+    #: Which matrix of its input the fit was told to use.
+    key: str | None = None
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral, Real
 from os import PathLike
@@ -34,8 +35,10 @@ from largescale.graph.setting import NoFeatures, graph_rows, is_given, open_grap
 from largescale.io.data import Data, label_sources, open_data
 from largescale.io.failures import retried
 from largescale.io.formats.label_columns import check_label_file
+from largescale.io.formats.matrix import UnknownKeyError
 from largescale.io.label_parts import LABEL_BYTES
 from largescale.io.labels import Labels
+from largescale.io.numbering import check_by_features
 from largescale.io.restating import RESTATES, KnownTargets
 from largescale.io.rows import RowStream
 from largescale.io.schema import Schema
@@ -161,6 +164,10 @@ class Model(BaseEstimator):
             raise ResourceError(
                 f"There are {len(targets.classes):,} classes (amounts need a regression). {error}"
             ) from None
+        if isinstance(targets, Labels) and targets.numbered:
+            if not isinstance(source, NoFeatures):
+                retried(check_by_features, targets, found.data.rows)
+            targets = replace(targets, numbered=[])
         if not plan.per_worker:  # Reading the labels had a peak of its own, before any task.
             reading = plan.limit - room + LABEL_BYTES * len(known.rows)
             plan = replace(plan, memory=max(plan.memory, int(reading)))
@@ -201,6 +208,7 @@ class Model(BaseEstimator):
             training=training,
             id_column=given.id_column if given.ids_declared else None,
             schema=found.schema,
+            key=given.options.get("key"),
         )
         self._adopt(rounds.after(getattr(self, "_fitted", None), fitted), lazy=not found.data.rows.in_memory)
         self._warn()
@@ -222,11 +230,15 @@ class Model(BaseEstimator):
         result = LazyArray(*columns, convert=convert)
         return result if self._lazy else np.asarray(result)
 
-    def _opened_new(self, X: Any) -> Data:
-        """New rows, named by the fit's id column if they have it and no other was given."""
+    def _opened_new(self, X: Any, **options: Any) -> Data:
+        """New rows, with the fit's key and id column if they have them and no others were given."""
         check_is_fitted(self)
         ids = self._fitted.training.ids if self._fitted.training else None
-        return open_data(X, usual_id=self._fitted.id_column or (ids.name if ids and ids.declared else None))
+        options["usual_id"] = self._fitted.id_column or (ids.name if ids and ids.declared else None)
+        if self._fitted.key is not None and options.get("key") is None:
+            with suppress(UnknownKeyError):
+                return open_data(X, **options | {"key": self._fitted.key})
+        return open_data(X, **options)
 
     @property
     def _schema(self) -> Schema | None:
@@ -242,8 +254,7 @@ class Model(BaseEstimator):
         `function` must be importable, and gives `width` values of `dtype` for each row. The caller will
         make `returned` bytes of each row's result.
         """
-        check_is_fitted(self)
-        given = open_data(X)
+        given = self._opened_new(X)
         with self._job(given) as job:
             data = intake.as_fitted(job, given.source, self._schema, self.n_features_in_, type(self).__name__)
             column = apply_to_rows(

@@ -5,7 +5,6 @@ import click
 from largescale.catalogue import load
 from largescale.cli.common import Common, common_options, data_options, probabilities_option
 from largescale.errors import InputError
-from largescale.io.data import open_data
 from largescale.io.tables import SUFFIXES, check_destination
 from largescale.store import runs
 
@@ -57,14 +56,15 @@ def command(
     """Label the rows of DATA with the model in RUN, which may also be a saved model."""
     check_destination(out, inputs=[run, data])
     model = load_model(run, probabilities=probabilities, min_confidence=min_confidence)
-    X = open_data(data, key=key, label_column=label_column, id_column=id_column)
+    X = model._opened_new(data, key=key, label_column=label_column, id_column=id_column)
     facts: dict[str, Any] = {}
     with common.running() as running:
         model.set_params(**running)
         if hasattr(model, "classes_"):
             facts = model._predicted(X, out, probabilities, min_confidence)._asdict()
         n_rows = len(facts.pop("labels") if facts else model.predict(X, out=out))
-    lines = [f"Wrote predictions for {n_rows:,} rows to {runs.shown(out)}."]
+    part = f" of {X.options['key']!r}" if X.options["key"] else ""
+    lines = [f"Wrote predictions for {n_rows:,} rows{part} to {runs.shown(out)}."]
     if facts.get("n_unreached"):
         verdict = "This batch is unlike the training rows. " if facts["unlike_training"] else ""
         lines.append(f"{verdict}Unreached rows, which no labelled row is like: {facts['n_unreached']:,}.")

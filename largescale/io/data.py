@@ -17,6 +17,7 @@ from largescale.io.class_names import Naming, spelling
 from largescale.io.formats import library_of, open_rows
 from largescale.io.formats.choice import Kind
 from largescale.io.formats.columns import ID_NAME, INDEX_NAME, Columns, Tabular, find, folded
+from largescale.io.formats.matrix import refuse_key
 from largescale.io.formats.table import Table
 from largescale.io.key_columns import OWN_INDEX, RowNames
 from largescale.io.label_files import matchers_of, training_set, truth_batches
@@ -158,7 +159,8 @@ def open_data(
     if isinstance(source, Data):
         data = source if naming == Naming() else replace(source, naming=source.naming.then(naming))
     elif hasattr(source, "__dask_graph__") and not hasattr(source, "columns"):
-        if key or label_column or id_column or columns or drop_columns:
+        refuse_key("A dask array", key)
+        if label_column or id_column or columns or drop_columns:
             raise InputError(
                 "For a dask array, select the feature columns yourself and pass the labels as y."
             )

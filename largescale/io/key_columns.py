@@ -19,6 +19,8 @@ OWN_INDEX = "row_name"
 TRIED_COLUMNS = 8
 #: So many distinct integers are not all among the ids by chance.
 ENOUGH_KEYS = 10
+#: A column of ids may have a few repeats.
+NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ class KeyColumns:
         twin = None if (name := find(column, data.columns)) is None else data.columns[name]
         if twin is not None and not is_key_name(column):
             comparable = isinstance(keys[0], str) or row_ids.are_whole(keys)
-            if comparable and _distinct(sample_of(twin)) > 0.9 and _found(keys, twin).mean() > 0.5:
+            if comparable and _distinct(sample_of(twin)) > NEARLY_ALL and _found(keys, twin).mean() > 0.5:
                 return twin
             return None
         if data.ids is not None and self._refers_to(column, data.ids, data.declared):
@@ -231,7 +233,7 @@ class KeyColumns:
         data, keys = self.data, self._sample(column)
         if len(keys) < 2 or row_ids.are_counting(keys):
             return
-        is_key = row_ids.are_codes(keys) or (is_likely and _distinct(keys) == 1)
+        is_key = row_ids.are_codes(keys) or (is_likely and _distinct(keys) > NEARLY_ALL)
         twin = find(column, data.columns)
         if twin is None and is_key:
             twin = next(iter(data.columns), None)  # Ids come first, whatever they are called.
@@ -248,8 +250,20 @@ class KeyColumns:
             raise self._ambiguous(column, "numbers the rows in another order")
         if data.ids is not None and row_ids.are_codes(keys) and not row_ids.are_whole(keys):
             raise self._ambiguous(column, f"names the rows, but not as the data's {data.name!r} does")
-        warnings.warn(
+        if is_key_name(column) or row_ids.are_codes(keys) or row_ids.are_whole(keys):
+            raise self._unmatched(column)
+        warnings.warn(  # Sentences or measurements are not there to name the rows.
             f"The labels of {self.table.name} are taken in the order of its lines, and its column "
-            f"{column!r} is not used. To match by it, call it 'row' or name the data's ids with --id-column.",
+            f"{column!r} is not used.",
             stacklevel=2,
+        )
+
+    def _unmatched(self, column: str) -> InputError:
+        table = self.table
+        by_position = f"pass y[{table.label!r}]" if table.in_memory else "delete that column"
+        return InputError(
+            f"The column {column!r} of {table.name} names its lines, but the data has no such ids, so "
+            "nothing shows that the lines are in the rows' order. Give the data that column and name it with "
+            "--id-column, or give the labels a column 'row' of row numbers from 0. If you know that the "
+            f"order is the same, {by_position}."
         )

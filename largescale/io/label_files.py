@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from largescale.blocks import Array
+from largescale.blocks import Array, sample_rows
 from largescale.errors import InputError, ResourceError
 from largescale.io import class_names
 from largescale.io.class_names import Naming, composed, spelling
@@ -18,7 +18,7 @@ from largescale.io.formats.numerals import number
 from largescale.io.key_columns import RowNames
 from largescale.io.label_parts import BLANK, Part, check_name, matched_parts
 from largescale.io.label_tables import table_of
-from largescale.io.labels import MISSING_WORDS, TRUTH, Asked, Labels, no_rows
+from largescale.io.labels import MISSING_WORDS, TRUTH, Asked, Labels, Numbered, no_rows
 from largescale.io.matching import Matcher
 from largescale.io.row_ids import Ids
 
@@ -26,6 +26,8 @@ from largescale.io.row_ids import Ids
 DRAWN = ("random", "audit")
 #: Labels that take no more bytes than this are never why a limit is too low. The plan says what is.
 LEAST_ROOM = 4e6
+#: So many labels of a table are enough to show whether its row numbers count from 0.
+NUMBERED_SAMPLE = 500
 
 
 def _renamed(part: Part, naming: Naming) -> list[Any]:
@@ -143,6 +145,7 @@ def _merged(parts: list[Part], naming: Naming, learning: bool) -> Labels:
             raise _labelled_twice(row, classes[codes[clash[0] :][:2]], [p for p in parts if row in p.rows])
         rows, codes = rows[~again], codes[~again]
     labels = Labels(rows, codes, classes, naming=naming)
+    labels = replace(labels, numbered=[_numbered(part, labels) for part in parts if part.may_count_from_one])
     if not sheets:
         return labels
     asked = Asked(
@@ -152,6 +155,15 @@ def _merged(parts: list[Part], naming: Naming, learning: bool) -> Labels:
     return replace(
         labels, skipped=np.setdiff1d(asked.rows, rows), drawn=drawn, asked=None if learning else asked
     )
+
+
+def _numbered(part: Part, labels: Labels) -> Numbered:
+    some = np.unique(part.rows[sample_rows(len(part.rows), NUMBERED_SAMPLE, 0)])
+    places = np.searchsorted(labels.rows, some)
+    places = places[
+        np.searchsorted(labels.rows, some, side="right") > places
+    ]  # Some may have meant no label.
+    return Numbered(part.table.name, labels.rows[places], labels.codes[places])
 
 
 def _labelled_twice(row: int, names: Array, parts: Sequence[Part] = ()) -> InputError:

@@ -29,6 +29,16 @@ class Asked:
 
 
 @dataclass(frozen=True)
+class Numbered:
+    """A sample of the labels of a table whose row numbers need not count from 0."""
+
+    name: str
+    rows: Array
+    #: Positions in the classes of the `Labels` that hold it.
+    codes: Array
+
+
+@dataclass(frozen=True)
 class Labels:
     #: The labelled rows' numbers, ascending.
     rows: Array
@@ -43,6 +53,8 @@ class Labels:
     naming: Naming = field(default_factory=Naming)
     #: Kept for true labels only.
     asked: Asked | None = None
+    #: Kept until they have been checked against the data.
+    numbered: list[Numbered] = field(default_factory=list)
 
     def within(self, start: int, stop: int) -> tuple[Array, Array]:
         """The labelled rows of a range, counted from its start, and their codes."""

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,14 @@ class Matcher:
     def in_order(self) -> bool:
         return self.keys.key is None and self.keys.number is None
 
+    @cached_property
+    def may_count_from_one(self) -> bool:
+        """Whether it goes by row numbers that someone else wrote, and none of them is 0."""
+        table, column = self.table, self.keys.number
+        if column is None or self.keys.key is not None or table.is_sheet or table.is_result:
+            return False
+        return all(id_codes(batch).all() for batch in table.columns[column]())
+
     def _cells(self, column: str, lines: Array) -> list[str]:
         return _at(self.table.columns[column], lines, _texts).tolist()
 
@@ -69,8 +78,9 @@ class Matcher:
             # A whole table that counts from 1 gives itself away on its last line, labelled or not.
             wrong = [cell for cell in self._cells(column, np.array([n - 1])) if cell == str(n)]
         if wrong and wrong[0].lstrip("-").isdigit():
+            hint = " If its numbers count from 1, subtract 1 from them." * (wrong[0] == str(n))
             raise InputError(
-                f"{self.table.name} names row {wrong[0]}, but the rows are numbered 0 to {n - 1}."
+                f"{self.table.name} names row {wrong[0]}, but the rows are numbered 0 to {n - 1}.{hint}"
             )
         if wrong:
             raise InputError(

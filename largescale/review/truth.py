@@ -14,6 +14,7 @@ from largescale.io.key_columns import RowNames
 from largescale.io.label_files import matchers_of, truth_batches
 from largescale.io.label_parts import LABEL_BYTES
 from largescale.io.labels import Labels
+from largescale.io.numbering import check_by_guesses
 from largescale.io.row_ids import counting
 from largescale.review.run import Run
 
@@ -36,6 +37,7 @@ def read_truth(
     in_order = len(matchers) == 1 and len(matchers[0].table.columns) == 1
     room = 2 * LABEL_BYTES * BATCH if in_order else USUAL_ROOM if math.isinf(room) else room
     for whole in truth_batches(matchers, truth_naming(Naming.of(**naming), run.classes, run.labels), room):
+        check_by_guesses(whole, run.classes, run.codes.__getitem__)
         for part in slices(len(whole.rows), BATCH) or [slice(0)]:
             rows, codes = whole.rows[part], whole.codes[part]
             yield Labels(rows, codes, whole.classes) if part.start else replace(whole, rows=rows, codes=codes)

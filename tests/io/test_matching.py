@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from sklearn.model_selection import cross_val_score
 
 import largescale as ls
-from largescale.cli import fit
+from largescale.cli import fit, predict
 from largescale.errors import InputError, ResourceError
 from largescale.io.data import training_labels
 from largescale.io.row_ids import id_codes
@@ -293,3 +293,29 @@ def test_a_run_remembers_its_id_column(tmp_path):
         model = ls.load(tmp_path / "run")
         assert model.feature_names_in_.tolist() == list("abc")
         assert ls.evaluate(model, pd.Series(TRUE, IDS["integers"]).iloc[ORDER]).accuracy == 1
+
+
+@pytest.mark.parametrize("heading", ["id", "sku"])
+@pytest.mark.parametrize("kind", [*IDS, "one repeat"])
+def test_ids_that_the_data_lacks_are_never_taken_by_position(kind, heading, tmp_path):
+    ids = IDS.get(kind, np.r_[IDS["huge"][1], IDS["huge"][1:]])
+    table = pd.DataFrame({heading: ids, "label": TRUE}).iloc[ORDER].reset_index(drop=True)
+    for data, y in [(X, table), (FRAME, saved(table, tmp_path / "y.csv", index=False))]:
+        with pytest.raises(InputError, match="no such ids"):
+            read(data, y)
+    assert read(X, table.assign(row=ORDER)) == TRUE.tolist()
+    assert read(X, table.assign(**{heading: np.arange(N) + 1})) == TRUE[ORDER].tolist()
+
+
+def test_a_model_remembers_its_key(tmp_path):
+    np.savez(both := tmp_path / "both.npz", raw=X[ORDER], scaled=X)
+    np.savez(other := tmp_path / "other.npz", rows=X)
+    ls.LSR().fit(ls.open_data(both, key="scaled"), TRUE).save(tmp_path / "model")
+    model = ls.load(tmp_path / "model")
+    for rows in (both, other, X, FRAME):
+        assert model.score(rows, TRUE) == 1
+    assert np.asarray(model.predict_proba(both)).argmax(axis=1).tolist() == (np.arange(N) % 3).tolist()
+    for key, expected in (([], TRUE), (["--key", "raw"], TRUE[ORDER])):
+        arguments = [tmp_path / "model", both, "--out", tmp_path / "out.csv", *key]
+        assert CliRunner().invoke(predict.command, list(map(str, arguments))).exit_code == 0
+        assert pd.read_csv(tmp_path / "out.csv").label.tolist() == expected.tolist()

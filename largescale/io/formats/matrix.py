@@ -13,6 +13,10 @@ from largescale.errors import InputError
 BATCH_BYTES = 8 << 20
 
 
+class UnknownKeyError(InputError):
+    """The input holds nothing under the key that was asked for."""
+
+
 def is_matrix(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
     """Whether a member of a file could be the features. A single column is more likely the labels."""
     return len(shape) == 2 and shape[1] > 1 and dtype.kind in "biuf"
@@ -67,7 +71,7 @@ def choose(name: object, members: Collection[str], candidates: Collection[str], 
         path = key.strip("/")
         if len(found := [path] if path in members else [m for m in members if m.endswith(f"/{path}")]) != 1:
             problem = f"more than one {key!r}" if found else f"no {key!r}"
-            raise InputError(f"{name} has {problem}. It holds: {listing(found or members)}.")
+            raise UnknownKeyError(f"{name} has {problem}. It holds: {listing(found or members)}.")
         return found[0]
     candidates = candidates or members
     if not candidates:
@@ -82,7 +86,9 @@ def choose(name: object, members: Collection[str], candidates: Collection[str], 
 
 def refuse_key(name: object, key: str | None) -> None:
     if key is not None:
-        raise InputError(f"{name} holds one matrix, so there is no {key!r} to choose: leave the key out.")
+        raise UnknownKeyError(
+            f"{name} holds one matrix, so there is no {key!r} to choose: leave the key out."
+        )
 
 
 def batch_rows(row_bytes: int) -> int:
