@@ -24,7 +24,7 @@ from largescale.base.label_table import (
 from largescale.base.labelling import INFERRED, UNREACHED, Labelling, Top
 from largescale.base.model import Model
 from largescale.base.new_rows import CODE, CONFIDENCE, EVERY
-from largescale.blocks import Array
+from largescale.blocks import Array, one_hot
 from largescale.engine.origin import shown_columns
 from largescale.errors import GraphWarning, InputError
 from largescale.graph.knn_graph import warn_of_low_recall
@@ -190,7 +190,7 @@ class Classifier(ClassifierMixin, Model):
         codes = LazyArray(self._apply(given, new_rows.likeliest, np.min_scalar_type(len(self.classes_)))[0])
         training = self._fitted.training
         truth = true_labels(given, y, len(codes), self.classes_, training.labels if training else None)
-        check_by_guesses(truth, self.classes_, codes.__getitem__)
+        check_by_guesses(truth, self.classes_, lambda rows: one_hot(codes[rows], len(self.classes_)))
         if not len(truth.rows):
             return float("nan")
         positions = {name: code for code, name in enumerate(self.classes_.tolist())}

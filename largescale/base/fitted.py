@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from largescale.base.labelling import Labelling
+from largescale.base.moved_rows import Witnesses
 from largescale.engine.ids import StoredIds
 from largescale.engine.origin import Origin
 from largescale.engine.progress import Cost
@@ -32,6 +33,7 @@ class Training:
     origin: Origin | None = None
     #: The default model's top level, with a sample of the rows to choose suggestions from.
     anchors: Any = None
+    witnesses: Witnesses | None = None
 
 
 @dataclass(frozen=True)

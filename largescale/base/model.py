@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from largescale.base import rounds
 from largescale.base.blank_rows import with_blank_rows
 from largescale.base.fitted import Fitted, Saved, Training
+from largescale.base.moved_rows import Witnesses
 from largescale.base.partitions import by_partition
 from largescale.base.prediction import apply_to_rows
 from largescale.base.understood import FitPlan, Understood
@@ -40,7 +41,7 @@ from largescale.io.label_parts import LABEL_BYTES
 from largescale.io.labels import Labels
 from largescale.io.numbering import check_by_features
 from largescale.io.restating import RESTATES, KnownTargets
-from largescale.io.rows import RowStream
+from largescale.io.rows import Rows, RowStream
 from largescale.io.schema import Schema
 from largescale.store import runs
 from largescale.store.lazy import LazyArray
@@ -98,6 +99,8 @@ class Model(BaseEstimator):
     n_features_in_: int
     #: The given graph, while a fit is under way.
     _graph: Any = None
+    #: The fit in the run that this one is to replace.
+    _replaced: Fitted | None = None
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "memory_limit": [str, POSITIVE, None],
         "work_dir": [str, PathLike, None],
@@ -144,7 +147,7 @@ class Model(BaseEstimator):
                 check_label_file(path)
         return given
 
-    def _planned(self, job: Job, given: Data, y: Any) -> tuple[Intake, Any, FitPlan]:
+    def _planned(self, job: Job, given: Data, y: Any) -> tuple[Intake, Any, FitPlan, Witnesses | None]:
         source, rows, tally = intake.read(job, given.source)
         room = job.budget
         targets = retried(self._targets, replace(given, room=room), y, rows.shape[0])
@@ -164,9 +167,10 @@ class Model(BaseEstimator):
             raise ResourceError(
                 f"There are {len(targets.classes):,} classes (amounts need a regression). {error}"
             ) from None
+        witnesses = None
         if isinstance(targets, Labels) and targets.numbered:
             if not isinstance(source, NoFeatures):
-                retried(check_by_features, targets, found.data.rows)
+                witnesses = retried(self._checked_numbers, targets, rows, found.data.rows)
             targets = replace(targets, numbered=[])
         if not plan.per_worker:  # Reading the labels had a peak of its own, before any task.
             reading = plan.limit - room + LABEL_BYTES * len(known.rows)
@@ -175,7 +179,15 @@ class Model(BaseEstimator):
         understood = Understood.of(found, len(known.rows), targets if isinstance(targets, Labels) else None)
         if isinstance(source, NoFeatures):
             understood = replace(understood, features=0)
-        return found, targets, FitPlan(**vars(plan), understood=understood)
+        return found, targets, FitPlan(**vars(plan), understood=understood), witnesses
+
+    def _checked_numbers(self, labels: Labels, rows: Rows, features: Rows) -> Witnesses:
+        """Refuse row numbers that are clearly not these rows'. Returns what the next fit checks them by."""
+        earlier = self._replaced or getattr(self, "_fitted", None)
+        if earlier and earlier.training and earlier.training.witnesses:
+            earlier.training.witnesses.check(labels, rows)
+        check_by_features(labels, features)
+        return Witnesses.of(labels, rows)
 
     def plan(self, X: Any, y: Any = None) -> FitPlan:
         """What `fit` would make of its input, and the memory and disk that it would need.
@@ -191,7 +203,7 @@ class Model(BaseEstimator):
         """Learn from the rows of X. Both X and y may be in memory, lazy or paths."""
         given = self._opened(X, y)
         with self._job(given) as job:
-            found, targets, plan = self._planned(job, given, y)
+            found, targets, plan, witnesses = self._planned(job, given, y)
             ids = store_ids(job, given)
             if isinstance(given.source, RowStream):  # Its rows, labels and ids were read in turn.
                 given.source.check_unchanged()
@@ -201,7 +213,7 @@ class Model(BaseEstimator):
         attributes = fitted.attributes | _column_attributes(found, plan.understood)
         training = fitted.training or Training()
         training = replace(training, attributes=training.attributes | {"understood_": plan.understood})
-        training = replace(training, ids=ids, costs=job.meter.costs, origin=origin)
+        training = replace(training, ids=ids, costs=job.meter.costs, origin=origin, witnesses=witnesses)
         fitted = replace(
             fitted,
             attributes=attributes,

@@ -39,8 +39,9 @@ def fit_into(run: str, model: Any, X: Any, y: Any, predictions: str | None = Non
     with runs.destination(
         run, "run", partial(watcher().note, "Waiting for another job that is using the run.")
     ) as held:
-        previous = rounds.current_fit(run)
+        model._replaced = previous = rounds.current_fit(run)
         model._adopt(rounds.after(previous, model.fit(X, y)._fitted), model._lazy)
+        del model._replaced
         held.publish(model._saved(with_training=True))
         if predictions is not None:
             model.write_labels(predictions, **table)

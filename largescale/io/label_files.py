@@ -145,7 +145,8 @@ def _merged(parts: list[Part], naming: Naming, learning: bool) -> Labels:
             raise _labelled_twice(row, classes[codes[clash[0] :][:2]], [p for p in parts if row in p.rows])
         rows, codes = rows[~again], codes[~again]
     labels = Labels(rows, codes, classes, naming=naming)
-    labels = replace(labels, numbered=[_numbered(part, labels) for part in parts if part.may_count_from_one])
+    numbered = (_numbered(part, labels) for part in parts if part.by_number)
+    labels = replace(labels, numbered=[table for table in numbered if len(table.rows)])
     if not sheets:
         return labels
     asked = Asked(
@@ -163,7 +164,7 @@ def _numbered(part: Part, labels: Labels) -> Numbered:
     places = places[
         np.searchsorted(labels.rows, some, side="right") > places
     ]  # Some may have meant no label.
-    return Numbered(part.table.name, labels.rows[places], labels.codes[places])
+    return Numbered(part.table.name, labels.rows[places], labels.codes[places], part.may_count_from_one)
 
 
 def _labelled_twice(row: int, names: Array, parts: Sequence[Part] = ()) -> InputError:

@@ -34,6 +34,7 @@ class Part:
     #: The type of the values, as they were given.
     dtype: np.dtype[Any]
     asked: Asked | None = None
+    by_number: bool = False
     may_count_from_one: bool = False
 
     @property
@@ -127,7 +128,7 @@ def matched_parts(matchers: list[Matcher], naming: Naming, room: float) -> Itera
             kept = filled & (rows >= 0)
             piece = replace(piece, asked=_asked(table, rows) if is_request else None)
             piece = replace(piece, rows=rows[kept], codes=piece.codes[kept])
-            piece = replace(piece, may_count_from_one=matcher.may_count_from_one)
+            piece = replace(piece, by_number=matcher.by_number, may_count_from_one=matcher.may_count_from_one)
             n_matched[i] += len(piece.rows)
             del rows
             yield piece

@@ -30,12 +30,13 @@ class Asked:
 
 @dataclass(frozen=True)
 class Numbered:
-    """A sample of the labels of a table whose row numbers need not count from 0."""
+    """A sample of the labels of a table that goes by row numbers."""
 
     name: str
     rows: Array
     #: Positions in the classes of the `Labels` that hold it.
     codes: Array
+    may_count_from_one: bool
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from largescale.blocks import Array
+from largescale.blocks import Array, sample_rows
 from largescale.errors import InputError
 from largescale.io import row_ids
 from largescale.io.formats.columns import values_at
 from largescale.io.formats.matrix import listing
-from largescale.io.key_columns import KeyColumns, RowNames
-from largescale.io.label_tables import KeyedTable
+from largescale.io.key_columns import TRIED_COLUMNS, KeyColumns, RowNames
+from largescale.io.label_tables import RESULT_COLUMNS, KeyedTable, is_key_name
 from largescale.io.row_ids import ABSENT, NO_ID, REPEATED, Ids, id_codes, id_text, locate
+
+#: A sheet or a result table has these of its own, whatever the data has.
+OWN_COLUMNS = ("row", *RESULT_COLUMNS, "source", "novelty", "reason", "given", "doubt")
+#: This share of a column's cells may have been corrected since a sheet showed them.
+EDITED_SHARE = 0.1
 
 
 def _at(column: Ids, lines: Array, convert: Callable[[Array], Array]) -> Array:
@@ -55,11 +60,15 @@ class Matcher:
     def in_order(self) -> bool:
         return self.keys.key is None and self.keys.number is None
 
+    @property
+    def by_number(self) -> bool:
+        return self.keys.key is None and self.keys.number is not None
+
     @cached_property
     def may_count_from_one(self) -> bool:
         """Whether it goes by row numbers that someone else wrote, and none of them is 0."""
         table, column = self.table, self.keys.number
-        if column is None or self.keys.key is not None or table.is_sheet or table.is_result:
+        if column is None or not self.by_number or table.is_sheet or table.is_result:
             return False
         return all(id_codes(batch).all() for batch in table.columns[column]())
 
@@ -87,7 +96,30 @@ class Matcher:
                 f"A label in {self.table.name} has {f'{wrong[0]!r} for a' if wrong[0] else 'no'} row number. "
                 "Call the columns row and label or, to match by id, name the data's ids with --id-column."
             )
+        if self.table.is_sheet or self.table.is_result:
+            some = np.flatnonzero(rows >= 0)
+            some = some[sample_rows(len(some), row_ids.SAMPLE, 0)]
+            self._check_shown(lines[some], rows[some])
         return rows
+
+    def _check_shown(self, lines: Array, rows: Array) -> None:
+        """Columns of the data that a sheet shows tell whether its rows are still where they were."""
+        names = [name for name in self.keys.others if name in self.data.columns and name not in OWN_COLUMNS]
+        names = [name for name in names if not is_key_name(name)]  # Saving a sheet may add an index.
+        shown = {name: _at(self.table.columns[name], lines, id_codes) for name in names[:TRIED_COLUMNS]}
+        if not shown or not len(lines):
+            return
+        name = max(shown, key=lambda name: len(np.unique(shown[name])))
+        other = shown[name][shown[name] != _at_rows(self.data.columns[name], rows, id_codes)]
+        # A cell that a spreadsheet rewrote, as it does dates, is on no row of the data.
+        n_moved = np.count_nonzero(locate(other, map(id_codes, self.data.columns[name]())) != ABSENT)
+        if n_moved > max(2, EDITED_SHARE * len(lines)):
+            raise InputError(
+                f"{self.table.name} goes by row number, but its column {name!r} differs from the data's on "
+                f"{n_moved:,} of {len(lines):,} lines, so the rows seem to have moved. Restore their earlier "
+                "order, with any new rows at the end, or give both tables a column of ids. If only that "
+                f"column has changed, delete it from {self.table.name}."
+            )
 
     def _data_codes(self, ids: Ids, convert: Callable[[Array], Array]) -> Iterator[Array]:
         seen = 0
@@ -126,7 +158,7 @@ class Matcher:
                 "save them as text or as 64-bit integers."
             )
         if len(twice := np.flatnonzero(lost & (rows == REPEATED))[:1]):
-            self._refuse_repeated(self._cells(column, lines[twice])[0], codes[twice[0]], ids)
+            self._refuse_repeated(column, self._cells(column, lines[twice])[0], codes[twice[0]], ids)
         self.n_absent += int(lost.sum())
         self.absent = self.absent or (self._cells(column, lines[lost][:5]) if lost.any() else [])
         return rows.clip(ABSENT)
@@ -140,12 +172,13 @@ class Matcher:
         stayed = open_[[_could_be(*pair) for pair in zip(saved, actual, strict=True)]]
         rows[stayed] = places[stayed]
 
-    def _refuse_repeated(self, text: str, code: Any, ids: Ids) -> None:
+    def _refuse_repeated(self, column: str, text: str, code: Any, ids: Ids) -> None:
         same = [(id_codes(batch) == code) | (row_ids.unpadded_codes(batch) == code) for batch in ids()]
         first, second = np.flatnonzero(np.concatenate(same))[:2]
+        where = self.table.name if is_key_name(column) else f"the column {column!r} of {self.table.name}"
         raise InputError(
-            f"The id {text!r} in {self.table.name} is on both row {first} and row {second}. Name a column "
-            "that tells all the rows apart with --id-column, or give row numbers alone."
+            f"The id {text!r} in {where} is on both row {first} and row {second}. Name a column that tells "
+            "all the rows apart with --id-column, or give row numbers alone."
         )
 
     def set_aside(self) -> str:

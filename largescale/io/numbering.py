@@ -1,6 +1,7 @@
 """Row numbers that count from 1, or are a spreadsheet's. Only the data can give them away."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -58,34 +59,33 @@ def _fit_to_features(points: Array, numbers: Array, rows: Array, codes: Array, f
     return _agreement_of_neighbours(points[np.searchsorted(numbers, rows - first)], codes)
 
 
+def _in_doubt(labels: Labels, width: int) -> Iterator[Numbered]:
+    """The tables to check, cut to as many labels as can be held with `width` values for each."""
+    for table in labels.numbered:
+        some = sample_rows(len(table.rows), SAMPLE_VALUES // width, 0)
+        if table.may_count_from_one and len(some) >= LEAST_COMPARED:
+            yield replace(table, rows=table.rows[some], codes=table.codes[some])
+
+
 def check_by_features(labels: Labels, features: Rows) -> None:
     """Refuse a table whose labels say little of the rows that it names, and much of the rows before them."""
-    for table in labels.numbered:
-        some = sample_rows(len(table.rows), SAMPLE_VALUES // features.shape[1], 0)
-        if len(some) < LEAST_COMPARED:
-            continue
-        rows = table.rows[some]
-        numbers = np.unique(np.maximum(rows[:, None] - [0, *FIRST_ROWS], 0))
-        points = rows_at(features, numbers)
-        _refuse_better_fit(
-            table, partial(_fit_to_features, points, numbers, rows, table.codes[some]), "the data"
-        )
+    for table in _in_doubt(labels, features.shape[1]):
+        numbers = np.unique(np.maximum(table.rows[:, None] - [0, *FIRST_ROWS], 0))
+        fit_at = partial(_fit_to_features, rows_at(features, numbers), numbers, table.rows, table.codes)
+        _refuse_better_fit(table, fit_at, "the data")
 
 
-def _agreement_with_guesses(guesses: Callable[[Array], Array], rows: Array, true: Array, first: int) -> float:
-    guessed = guesses(rows - first)
-    chance = (guessed[:, None] == true).mean()
-    return float((guessed == true).sum() - len(rows) * chance) / np.sqrt(
-        len(rows) * chance * (1 - chance) + 1
-    )
+def _fit_to_guesses(chances: Callable[[Array], Array], rows: Array, true: Array, first: int) -> float:
+    """Σᵢ pᵢ(trueᵢ), against its mean and variance under shuffled labels."""
+    pairs = np.pad(chances(rows - first).astype(float), [(0, 0), (0, 1)])[:, true]
+    pairs = pairs - pairs.mean(axis=0) - pairs.mean(axis=1, keepdims=True) + pairs.mean()
+    return float(np.trace(pairs) / np.sqrt((pairs**2).sum() / (len(rows) - 1) + 1))
 
 
-def check_by_guesses(truth: Labels, classes: Array, guesses: Callable[[Array], Array]) -> None:
-    """The same for true labels. `guesses(rows)` gives the model's, as positions in its `classes`."""
-    for table in truth.numbered:
-        if len(table.rows) >= LEAST_COMPARED:
-            matcher = ClassMatcher(classes)
-            true = np.array([matcher.position(name) for name in truth.classes.tolist()])[table.codes]
-            _refuse_better_fit(
-                table, partial(_agreement_with_guesses, guesses, table.rows, true), "the model's"
-            )
+def check_by_guesses(truth: Labels, classes: Array, chances: Callable[[Array], Array]) -> None:
+    """The same for true labels. `chances(rows)` gives a model's probabilities of its `classes`."""
+    for table in _in_doubt(truth, len(classes)):
+        matcher = ClassMatcher(classes)
+        positions = np.array([matcher.position(name) for name in truth.classes.tolist()])
+        true = np.minimum(positions[table.codes], len(classes))  # Unseen classes share a column of zeros.
+        _refuse_better_fit(table, partial(_fit_to_guesses, chances, table.rows, true), "the model's")

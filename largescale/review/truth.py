@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from largescale.blocks import slices
+from largescale.engine.origin import shown_columns
+from largescale.errors import InputError
 from largescale.io.class_matcher import ClassMatcher as ClassMatcher
 from largescale.io.class_names import Naming
 from largescale.io.data import label_sources, truth_naming
-from largescale.io.key_columns import RowNames
+from largescale.io.key_columns import TRIED_COLUMNS, RowNames
 from largescale.io.label_files import matchers_of, truth_batches
 from largescale.io.label_parts import LABEL_BYTES
 from largescale.io.labels import Labels
+from largescale.io.matching import Matcher
 from largescale.io.numbering import check_by_guesses
 from largescale.io.row_ids import counting
 from largescale.review.run import Run
@@ -21,6 +25,17 @@ from largescale.review.run import Run
 BATCH = 1 << 20
 #: What matching holds unless it is given more. Each time that this fills, the ids are read again.
 USUAL_ROOM = 2e8
+
+
+def _beside_the_data(run: Run, matcher: Matcher) -> Matcher:
+    """A table without ids may repeat some feature columns, which show its order if the data is at hand."""
+    features = set(getattr(run.model, "feature_names_in_", ()))
+    shared = [name for name in matcher.keys.others if name in features][:TRIED_COLUMNS]
+    if shared and matcher.keys.key is None:
+        with suppress(InputError):
+            columns = shown_columns(shared, run.training.origin, run.training.ids, run.n_rows)
+            return Matcher(matcher.table, replace(matcher.data, columns=columns))
+    return matcher
 
 
 def read_truth(
@@ -33,11 +48,13 @@ def read_truth(
     if ids is None and origin and origin.tabular and (origin.address or ".h5ad").endswith(".h5ad"):
         data = replace(data, index=partial(counting, run.n_rows))  # An index that only counts is not stored.
     sources, column = label_sources(truth)
-    matchers = matchers_of(sources, data, label_column or column)
+    matchers = [
+        _beside_the_data(run, matcher) for matcher in matchers_of(sources, data, label_column or column)
+    ]
     in_order = len(matchers) == 1 and len(matchers[0].table.columns) == 1
     room = 2 * LABEL_BYTES * BATCH if in_order else USUAL_ROOM if math.isinf(room) else room
     for whole in truth_batches(matchers, truth_naming(Naming.of(**naming), run.classes, run.labels), room):
-        check_by_guesses(whole, run.classes, run.codes.__getitem__)
+        check_by_guesses(whole, run.classes, run.probabilities)
         for part in slices(len(whole.rows), BATCH) or [slice(0)]:
             rows, codes = whole.rows[part], whole.codes[part]
             yield Labels(rows, codes, whole.classes) if part.start else replace(whole, rows=rows, codes=codes)

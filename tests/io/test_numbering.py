@@ -1,11 +1,13 @@
-"""Row numbers that do not count from 0 are refused where the data shows it, and only there."""
+"""Row numbers that count from 1, or whose rows have moved, are refused where that shows, and only there."""
 
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from scipy import sparse
 
 import largescale as ls
+from largescale.cli import fit
 from largescale.errors import InputError
 
 N = 600
@@ -51,3 +53,71 @@ def test_numbers_that_count_from_0_are_not(kind):
         rows = 3 * np.eye(n_classes)[true] * (kind != "noise") + rng.normal(size=(N, n_classes))
         y = table(0, true, rng.choice(np.arange(2, N), n_labels, replace=False))
         assert ls.LSR().plan(rows * (kind != "constant"), y).understood.labelled_rows == n_labels
+
+
+MOVES = {
+    "shuffled": RNG.permutation(N),
+    "one deleted": np.delete(np.arange(N), N // 2),
+    "added on top": np.r_[-1, -2, np.arange(N - 2)],
+}
+FRAME = (
+    pd.DataFrame(X.round(3))
+    .add_prefix("x")
+    .assign(age=RNG.integers(18, 60, N), town=RNG.choice(list("abc"), N))
+)
+
+
+@pytest.mark.parametrize("move", MOVES)
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_refit_notices_that_numbered_rows_have_moved(move, form):
+    model, order = ls.LSR().fit(X, table(0)), MOVES[move]
+    with pytest.raises(InputError, match="Rows have moved"):
+        model.plan(form(X[order]), table(0))
+    renumbered = table(0, TRUE[order], np.flatnonzero(np.isin(order, ROWS)))
+    for rows, y in [
+        (X[order], renumbered),
+        (np.r_[X, X[:9]], table(0)),
+        (2 * X, table(0)),
+        (X[:, :4], table(0)),
+    ]:
+        assert model.plan(form(rows), y).understood.rows == len(rows)
+
+
+def test_a_run_notices_it_too_and_is_kept(tmp_path):
+    table(0).to_csv(tmp_path / "y.csv", index=False)
+    arguments = [
+        tmp_path / "x.csv",
+        "--labels",
+        tmp_path / "y.csv",
+        "--model",
+        "lsr",
+        "--out",
+        tmp_path / "run",
+    ]
+    for rows in (FRAME, FRAME.sort_values("age")):
+        rows.to_csv(tmp_path / "x.csv", index=False)
+        error = CliRunner().invoke(fit.command, list(map(str, arguments))).exception
+        assert error is None if rows is FRAME else "Rows have moved" in str(error)
+    assert ls.evaluate(tmp_path / "run", TRUE).accuracy > 0.8
+
+
+@pytest.mark.parametrize("move", MOVES)
+@pytest.mark.filterwarnings("ignore:Left out of the features")
+def test_shown_columns_give_away_a_sheet_whose_rows_have_moved(move):
+    sheet = table(0).assign(
+        predicted=0, reason="random", **FRAME.loc[ROWS, ["town", "age"]].reset_index(drop=True)
+    )
+    with pytest.raises(InputError, match="'age' differs"):
+        ls.LSR().plan(FRAME.iloc[MOVES[move]].reset_index(drop=True), sheet)
+    saved_index = {"Unnamed: 0": lambda frame: np.arange(len(frame))}
+    assert ls.LSR().plan(FRAME.assign(**saved_index), sheet.assign(**saved_index)).understood.rows == N
+    for returned in (sheet, sheet.assign(age=sheet.age.astype(str) + " years"), sheet.assign(town="a")):
+        assert ls.LSR().plan(FRAME, returned).understood.labelled_rows == len(ROWS)
+
+
+def test_truth_beside_the_features_is_not_taken_in_another_order():
+    rows = FRAME.round()
+    model, truth = ls.LSR().fit(rows, table(0)), rows.assign(label=TRUE)
+    assert ls.evaluate(model, truth).accuracy > 0.8
+    with pytest.raises(InputError, match="another order"):
+        ls.evaluate(model, truth.sort_values("age", ignore_index=True))

@@ -6,6 +6,7 @@ CLASSES = {
     "labels": "io.labels:Labels",
     "naming": "io.class_names:Naming",
     "given-graph": "graph.given:GivenGraph",
+    "witnesses": "base.moved_rows:Witnesses",
     "ids": "engine.ids:StoredIds",
 }
 
