@@ -231,7 +231,8 @@ class KeyColumns:
     def _check_unused(self, column: str, is_likely: bool) -> None:
         """A column that does not match the lines to rows may still show that they are out of order."""
         data, keys = self.data, self._sample(column)
-        if len(keys) < 2 or row_ids.are_counting(keys):
+        counts = row_ids.are_counting(keys)
+        if len(keys) < 2 or (counts and not ID_NAME.fullmatch(folded(column))):
             return
         is_key = row_ids.are_codes(keys) or (is_likely and _distinct(keys) > NEARLY_ALL)
         twin = find(column, data.columns)
@@ -244,7 +245,7 @@ class KeyColumns:
                 f"The column {column!r} of {self.table.name} is the data's {twin!r} in another order. "
                 "Give both tables a column that tells the rows apart, and name it with --id-column."
             )
-        if not is_key:
+        if counts or not is_key:
             return
         if INDEX_NAME.fullmatch(folded(column)) and (id_codes(keys) <= data.n_rows).all():
             raise self._ambiguous(column, "numbers the rows in another order")

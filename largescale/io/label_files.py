@@ -20,6 +20,7 @@ from largescale.io.label_parts import BLANK, Part, check_name, matched_parts
 from largescale.io.label_tables import table_of
 from largescale.io.labels import MISSING_WORDS, TRUTH, Asked, Labels, Numbered, no_rows
 from largescale.io.matching import Matcher
+from largescale.io.numbering import other_readings
 from largescale.io.row_ids import Ids
 
 #: The reasons that a sheet gives for rows drawn uniformly at random.
@@ -145,7 +146,7 @@ def _merged(parts: list[Part], naming: Naming, learning: bool) -> Labels:
             raise _labelled_twice(row, classes[codes[clash[0] :][:2]], [p for p in parts if row in p.rows])
         rows, codes = rows[~again], codes[~again]
     labels = Labels(rows, codes, classes, naming=naming)
-    numbered = (_numbered(part, labels) for part in parts if part.by_number)
+    numbered = (_numbered(p.matcher, p.rows, labels) for p in parts if p.matcher and p.matcher.by_number)
     labels = replace(labels, numbered=[table for table in numbered if len(table.rows)])
     if not sheets:
         return labels
@@ -158,13 +159,14 @@ def _merged(parts: list[Part], naming: Naming, learning: bool) -> Labels:
     )
 
 
-def _numbered(part: Part, labels: Labels) -> Numbered:
-    some = np.unique(part.rows[sample_rows(len(part.rows), NUMBERED_SAMPLE, 0)])
+def _numbered(matcher: Matcher, rows: Array, labels: Labels) -> Numbered:
+    some = np.unique(rows[sample_rows(len(rows), NUMBERED_SAMPLE, 0)])
     places = np.searchsorted(labels.rows, some)
     places = places[
         np.searchsorted(labels.rows, some, side="right") > places
     ]  # Some may have meant no label.
-    return Numbered(part.table.name, labels.rows[places], labels.codes[places], part.may_count_from_one)
+    rows = labels.rows[places]
+    return Numbered(matcher.table.name, rows, labels.codes[places], other_readings(matcher.keys, rows))
 
 
 def _labelled_twice(row: int, names: Array, parts: Sequence[Part] = ()) -> InputError:

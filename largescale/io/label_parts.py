@@ -34,8 +34,8 @@ class Part:
     #: The type of the values, as they were given.
     dtype: np.dtype[Any]
     asked: Asked | None = None
-    by_number: bool = False
-    may_count_from_one: bool = False
+    #: What found the rows.
+    matcher: Matcher | None = None
 
     @property
     def size(self) -> float:
@@ -127,8 +127,7 @@ def matched_parts(matchers: list[Matcher], naming: Naming, room: float) -> Itera
             is_request = table.is_sheet and find("doubt", table.columns) is None
             kept = filled & (rows >= 0)
             piece = replace(piece, asked=_asked(table, rows) if is_request else None)
-            piece = replace(piece, rows=rows[kept], codes=piece.codes[kept])
-            piece = replace(piece, by_number=matcher.by_number, may_count_from_one=matcher.may_count_from_one)
+            piece = replace(piece, rows=rows[kept], codes=piece.codes[kept], matcher=matcher)
             n_matched[i] += len(piece.rows)
             del rows
             yield piece

@@ -36,7 +36,8 @@ class Numbered:
     rows: Array
     #: Positions in the classes of the `Labels` that hold it.
     codes: Array
-    may_count_from_one: bool
+    #: What else the numbers could mean, as words for the user, and the rows that they would then name.
+    readings: dict[str, Array]
 
 
 @dataclass(frozen=True)

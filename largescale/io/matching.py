@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,14 +62,6 @@ class Matcher:
     @property
     def by_number(self) -> bool:
         return self.keys.key is None and self.keys.number is not None
-
-    @cached_property
-    def may_count_from_one(self) -> bool:
-        """Whether it goes by row numbers that someone else wrote, and none of them is 0."""
-        table, column = self.table, self.keys.number
-        if column is None or not self.by_number or table.is_sheet or table.is_result:
-            return False
-        return all(id_codes(batch).all() for batch in table.columns[column]())
 
     def _cells(self, column: str, lines: Array) -> list[str]:
         return _at(self.table.columns[column], lines, _texts).tolist()

@@ -121,3 +121,23 @@ def test_truth_beside_the_features_is_not_taken_in_another_order():
     assert ls.evaluate(model, truth).accuracy > 0.8
     with pytest.raises(InputError, match="another order"):
         ls.evaluate(model, truth.sort_values("age", ignore_index=True))
+
+
+def test_numbers_that_are_the_datas_ids_are_not_taken_for_rows(tmp_path):
+    ids = MOVES["shuffled"]
+    y = dict(zip(ids[ROWS].tolist(), TRUE[ROWS].tolist(), strict=True))
+    ticketed = pd.DataFrame({"ticket": ids, "vector": list(X)})
+    pd.Series(y).to_csv(tmp_path / "y.csv", header=False)
+    by_id = pd.DataFrame({"id": np.arange(N), "label": TRUE[np.argsort(ids)]})
+    for rows, labels, cause in [
+        (FRAME.set_axis(ids), y, "be the data's index"),
+        (ticketed, tmp_path / "y.csv", "be the data's 'ticket'"),
+        (ticketed, by_id, "'ticket' in another order"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            ls.LSR().plan(rows, labels)
+    by_row = dict(table(0).to_numpy().tolist())
+    for rows, labels in [(FRAME.set_axis(ids), by_row), (ticketed, by_row)]:
+        assert ls.LSR().plan(rows, labels).understood.labelled_rows == len(ROWS)
+    for labels, n in [(by_row, len(ROWS)), (by_id.assign(label=TRUE), N)]:
+        assert ls.LSR().plan(ticketed[["vector"]], labels).understood.labelled_rows == n
