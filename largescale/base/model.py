@@ -242,15 +242,15 @@ class Model(BaseEstimator):
         result = LazyArray(*columns, convert=convert)
         return result if self._lazy else np.asarray(result)
 
-    def _opened_new(self, X: Any, **options: Any) -> Data:
+    def _opened_new(self, X: Any, key: str | None = None, **options: Any) -> Data:
         """New rows, with the fit's key and id column if they have them and no others were given."""
         check_is_fitted(self)
         ids = self._fitted.training.ids if self._fitted.training else None
         options["usual_id"] = self._fitted.id_column or (ids.name if ids and ids.declared else None)
-        if self._fitted.key is not None and options.get("key") is None:
+        if key is None and self._fitted.key is not None:
             with suppress(UnknownKeyError):
-                return open_data(X, **options | {"key": self._fitted.key})
-        return open_data(X, **options)
+                return open_data(X, key=self._fitted.key, **options)
+        return open_data(X, key=key, **options)
 
     @property
     def _schema(self) -> Schema | None:

@@ -77,6 +77,10 @@ class KeyColumns:
     def _sample(self, column: str) -> Array:
         return sample_of(self.table.columns[column])
 
+    def _is_full(self, column: str) -> bool:
+        """An archive may hold vectors of other lengths, such as the names of its classes."""
+        return sum(map(len, self.table.columns[column]())) == self.table.length
+
     def _candidates(self) -> list[str]:
         names = [name for name in self.others if name not in (FRAME_INDEX, self.number)]
         if self.table.is_sheet or self.table.is_result:  # Other columns of the data may be shown in it.
@@ -97,7 +101,7 @@ class KeyColumns:
             return self._id_name, data.ids
         for column in self._candidates() if data.ids or data.columns or data.index else ():
             ids = self._index_refers_to() if column == FRAME_INDEX else self._column_refers_to(column)
-            if ids is not None:
+            if ids is not None and (is_key_name(column) or self._is_full(column)):
                 return column, ids
         return None
 
@@ -245,12 +249,14 @@ class KeyColumns:
                 f"The column {column!r} of {self.table.name} is the data's {twin!r} in another order. "
                 "Give both tables a column that tells the rows apart, and name it with --id-column."
             )
-        if counts or not is_key:
+        if counts or not is_key or not self._is_full(column):
             return
         if INDEX_NAME.fullmatch(folded(column)) and (id_codes(keys) <= data.n_rows).all():
             raise self._ambiguous(column, "numbers the rows in another order")
         if data.ids is not None and row_ids.are_codes(keys) and not row_ids.are_whole(keys):
             raise self._ambiguous(column, f"names the rows, but not as the data's {data.name!r} does")
+        if column in self.table.index_names:
+            return  # As in scikit-learn, whose transformers drop the index of X and leave that of y.
         if is_key_name(column) or row_ids.are_codes(keys) or row_ids.are_whole(keys):
             raise self._unmatched(column)
         warnings.warn(  # Sentences or measurements are not there to name the rows.

@@ -49,6 +49,8 @@ class KeyedTable:
     typed: bool = False
     #: Whether the caller holds it, and so expects classes of the same type.
     in_memory: bool = False
+    #: The columns that are named levels of a pandas index.
+    index_names: tuple[str, ...] = ()
 
     @cached_property
     def length(self) -> int:
@@ -240,9 +242,9 @@ def table_of(
             in_memory=True,
         )
     if (columns := columns_in_memory(source)) is not None:
-        return KeyedTable(
-            name, columns, _label_name("The label table", columns, label_column, id_column), in_memory=True
-        )
+        label = _label_name("The label table", columns, label_column, id_column)
+        levels = getattr(getattr(source, "index", None), "names", ())
+        return KeyedTable(name, columns, label, in_memory=True, index_names=tuple(map(str, levels)))
     table = KeyedTable(
         name, {"label": partial(_vector_batches, values := _vector(source))}, "label", in_memory=True
     )

@@ -43,7 +43,7 @@ def other_readings(keys: KeyColumns, numbers: Array) -> dict[str, Array]:
         what, way = (
             ("index", "pass a Series") if name == OWN_INDEX else (repr(name), f"call their column {name!r}")
         )
-        advice = f"be the data's {what}. To match by that, {way}. For row numbers, use a column called 'row'"
+        advice = f"are the data's {what}. To match by that, {way}. For row numbers, use a column called 'row'"
         readings[advice] = rows_of_ids(ids, numbers)
     return {advice: rows for advice, rows in readings.items() if (rows >= 0).all()}
 

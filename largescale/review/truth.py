@@ -1,6 +1,7 @@
 """True labels for a run's rows, read in batches."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +13,7 @@ from largescale.engine.origin import shown_columns
 from largescale.errors import InputError
 from largescale.io.class_matcher import ClassMatcher as ClassMatcher
 from largescale.io.class_names import Naming
-from largescale.io.data import label_sources, truth_naming
+from largescale.io.data import label_sources, open_data, truth_naming
 from largescale.io.key_columns import TRIED_COLUMNS, RowNames
 from largescale.io.label_files import matchers_of, truth_batches
 from largescale.io.label_parts import LABEL_BYTES
@@ -28,12 +29,14 @@ USUAL_ROOM = 2e8
 
 
 def _beside_the_data(run: Run, matcher: Matcher) -> Matcher:
-    """A table without ids may repeat some feature columns, which show its order if the data is at hand."""
-    features = set(getattr(run.model, "feature_names_in_", ()))
-    shared = [name for name in matcher.keys.others if name in features][:TRIED_COLUMNS]
-    if shared and matcher.keys.key is None:
-        with suppress(InputError):
-            columns = shown_columns(shared, run.training.origin, run.training.ids, run.n_rows)
+    """A table without the run's ids may repeat columns of the data, which then show its order."""
+    origin, known = run.training.origin, set(getattr(run.model, "feature_names_in_", ()))
+    if origin is None or not origin.tabular or not matcher.keys.others or matcher.keys.key is not None:
+        return matcher
+    with suppress(InputError), warnings.catch_warnings(action="ignore"):
+        known |= set(open_data(origin.address, **origin.options).columns if origin.address else ())
+        if shared := [name for name in matcher.keys.others if name in known][:TRIED_COLUMNS]:
+            columns = shown_columns(shared, origin, run.training.ids, run.n_rows)
             return Matcher(matcher.table, replace(matcher.data, columns=columns))
     return matcher
 

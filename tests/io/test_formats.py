@@ -184,12 +184,11 @@ def test_every_format_is_read_from_a_url(files, name):
     np.testing.assert_array_equal(everything(url, exclude=["y"]), X)
 
 
-@pytest.mark.filterwarnings("ignore:The labels of")
 @pytest.mark.parametrize("name", [name for name in WRITERS if name.startswith("y.")])
 def test_labels_beside_the_rows_are_the_same_integers(files, name):
     key = "label" if name == "y.svm" else "y"
     from_column = training_labels(open_data(files[name], label_column=key), None, len(X))
-    for labels in (from_column, read_labels([files[name]], len(X))):
+    for labels in (from_column, training_labels(open_data(files[name]), files[name], len(X))):
         assert labels.classes.dtype.kind == "i"
         np.testing.assert_array_equal(labels.rows, np.flatnonzero(Y >= 0))
         np.testing.assert_array_equal(labels.classes[labels.codes], Y[Y >= 0])

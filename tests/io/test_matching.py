@@ -303,8 +303,20 @@ def test_ids_that_the_data_lacks_are_never_taken_by_position(kind, heading, tmp_
     for data, y in [(X, table), (FRAME, saved(table, tmp_path / "y.csv", index=False))]:
         with pytest.raises(InputError, match="no such ids"):
             read(data, y)
+    with warnings.catch_warnings(action="error"):
+        assert read(X, table.set_index(heading).label) == TRUE[ORDER].tolist()
     assert read(X, table.assign(row=ORDER)) == TRUE.tolist()
     assert read(X, table.assign(**{heading: np.arange(N) + 1})) == TRUE[ORDER].tolist()
+
+
+def test_an_archive_with_ids_is_its_own_truth(tmp_path):
+    np.savez(path := tmp_path / "all.npz", X=X, id=BARCODES.astype(str), label=TRUE.astype(str))
+    assert ls.evaluate(ls.LSR().fit(path, dict(enumerate(TRUE[:12]))), path).accuracy == 1
+
+
+def test_class_names_in_an_archive_are_no_ids(tmp_path):
+    np.savez(path := tmp_path / "all.npz", X=X, y=np.arange(N) % 12, names=BARCODES[:12].astype(str))
+    assert read(X, path) == read(path, path) == (np.arange(N) % 12).tolist()
 
 
 def test_a_model_remembers_its_key(tmp_path):

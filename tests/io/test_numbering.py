@@ -130,8 +130,8 @@ def test_numbers_that_are_the_datas_ids_are_not_taken_for_rows(tmp_path):
     pd.Series(y).to_csv(tmp_path / "y.csv", header=False)
     by_id = pd.DataFrame({"id": np.arange(N), "label": TRUE[np.argsort(ids)]})
     for rows, labels, cause in [
-        (FRAME.set_axis(ids), y, "be the data's index"),
-        (ticketed, tmp_path / "y.csv", "be the data's 'ticket'"),
+        (FRAME.set_axis(ids), y, "are the data's index"),
+        (ticketed, tmp_path / "y.csv", "are the data's 'ticket'"),
         (ticketed, by_id, "'ticket' in another order"),
     ]:
         with pytest.raises(InputError, match=cause):
