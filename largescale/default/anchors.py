@@ -30,16 +30,11 @@ class LinkedRows(NamedTuple):
     def only(self, kept: Array | slice) -> "LinkedRows":
         return LinkedRows(self.features[kept], self.links[kept])
 
-    def among(self, kept: Array, own: Array) -> "LinkedRows":
-        """Linked to the `kept` anchors alone. A row that then has no link is linked to its `own`."""
-        links = widened(self.links, len(kept))[:, kept] + np.float32(1e-6) * own_links(own, kept.sum())
-        return LinkedRows(self.features, (sparse.diags_array(1 / links.sum(axis=1)) @ links).tocsr())
-
 
 @dataclass(frozen=True)
 class Anchors:
     features: Array
-    #: How many distinct rows each stands for, over the mean of that.
+    #: How many distinct rows each stands for, over the mean of that. 0 for one that is to have no say.
     masses: Array
     #: The covariance of rows about their anchor.
     within: Array
@@ -80,13 +75,6 @@ class Anchors:
 
     def projected(self, features: Array, projection: Array) -> "Anchors":
         return replace(self, features=features, within=projection.T @ self.within @ projection)
-
-    def only(self, kept: Array) -> "Anchors":
-        if kept.all():
-            return self
-        return Anchors(
-            self.features[kept], self.masses[kept], self.within, self.weights[kept][:, kept], self.effort
-        )
 
 
 def _with_short_loops(weights: Block) -> Block:

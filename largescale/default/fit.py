@@ -66,14 +66,17 @@ def fit_anchors(
     everywhere, nodes = attach_labels(top, labelled)
     labels = LabelledNodes(nodes, codes.astype(np.int64), c)
 
-    # Anchors that no label is like take no part, so they distort neither the class shares nor the others.
+    # Anchors that no label is like weigh nothing, so they distort neither the class shares nor the others.
+    # They stay in the graph: without them, the rows behind would be cut off from their labels.
     guess = rough_classes(everywhere, labels, settings.max_iter)
     reach = find_reach(everywhere, labels, guess, unlabelled_crowds(top, labelled.links, len(everywhere)))
     known = reach.novelty <= 0.5
     known[nodes] = True
-    anchors, labels = everywhere.only(known), replace(labels, nodes=np.cumsum(known)[nodes] - 1)
+    anchors = replace(everywhere, masses=everywhere.masses * known)
 
-    checks = cross_validate(anchors, labels, labelled.among(known, labels.nodes), settings)
+    checks = cross_validate(
+        anchors, labels, LinkedRows(labelled.features, widened(labelled.links, len(known))), settings
+    )
     opinions, prior = checks.opinions, checks.prior
     usual = usual_weights(opinions.names, opinions.leakage, settings.table_axes is not None, len(labels) / c)
     stacking = checks.evidence, labels.codes[checks.checked], prior.sampled, usual

@@ -36,6 +36,9 @@ THINLY_BY_CLASS = 0.05
 ISLAND_REACH, ISLAND_NOVELTY = np.log(FLOOR) - 0.5, 0.8
 #: The labels of a class are known rows, so an edge that leaves them less known than this is penalised.
 LEAST_KNOWN = 0.6
+#: Held-out labels reach each other, so two that lie together by chance are counted as two pieces of evidence.
+#: This power on their likelihood makes up for that.
+TEMPER = 0.75
 CURVE_POINTS = 200
 
 
@@ -144,5 +147,5 @@ def fit_novelty(
     thinly = np.array(list(THINLY.values())) * (THINLY_BY_CLASS if chosen_by_class(held.counts) else 1)
     prior = np.outer([PRIOR, *thinly], prior / prior.sum()).ravel()
     prior = np.r_[prior, 1 - prior.sum()] + 1e-300
-    novelty = 1 - softmax(evidence + np.log(prior)) @ known
+    novelty = 1 - softmax(TEMPER * evidence + np.log(prior)) @ known
     return NoveltyCurve(grid, novelty)

@@ -51,13 +51,13 @@ class Scorer:
         )
 
     def extended(self, anchors: Anchors, known: Array, projection: Array, seed: int) -> "Scorer":
-        """From votes for the `known` anchors to votes for all. The others get what a new row there would."""
+        """Only the `known` anchors keep their votes. The others get what a new row there would."""
         if known.all():
             return self
         points = product(anchors.features, projection)
-        others = Interpolation.build(points[known], seed)(points[~known]) @ self.votes
+        others = Interpolation.build(points[known], seed)(points[~known]) @ self.votes[known]
         places = np.argsort(np.argsort(~known, kind="stable"))
-        return replace(self, votes=sparse.vstack([self.votes, others], format="csr")[places])
+        return replace(self, votes=sparse.vstack([self.votes[known], others], format="csr")[places])
 
     @cached_property
     def _votes(self) -> Block:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from problems import blobs, reveal
 from scipy import sparse
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_blobs
 
 import largescale as ls
 
@@ -86,6 +86,12 @@ def test_one_label_per_class_gives_a_wide_interval_and_flags_nothing():
     model = fit(X, reveal(TRUTH, 1))
     assert model.estimated_accuracy_[2] - model.estimated_accuracy_[1] > 0.25
     assert model.unreached_.mean() < 0.03 and (model.transduction_ == TRUTH).mean() > 0.75
+
+
+def test_a_few_labels_that_lie_together_by_chance_flag_nothing():
+    for seed in range(20):
+        rows, truth = make_blobs([1800, 150, 50], centers=[[0, 0], [5, 0], [0, 5]], random_state=seed)
+        assert fit(rows, reveal(truth, 5)).unreached_.mean() < 0.03
 
 
 def test_many_labels_of_one_class_do_not_make_the_others_novel():
