@@ -9,6 +9,8 @@ from largescale.blocks import Array
 LINE = 16
 #: A product is added up in registers for this many rows at a time.
 TILE = 6
+#: The words that come before the codes in a coded vector.
+HEAD = 3
 #: The bits of a float32 but for its sign.
 MAGNITUDE = 2**31 - 1
 
@@ -35,6 +37,29 @@ def multiply(left: Array, n: int, depth: int, right: Array, start: int, columns:
             factor, line = factors[row * depth + k], matrix[k * columns :]
             for column in range(columns):
                 total[column] += factor * line[column]
+
+
+@register_jitable
+def multiply_codes(
+    left: Array, n: int, depth: int, right: Array, start: int, columns: int, out: Array
+) -> None:
+    """out[i, j] = a₀·b₀·dot + b₁, for row a of `left` and column b of the matrix at right[start].
+
+    Each has `depth` words, and those past `HEAD` hold four bytes: unsigned in a, and within ±64 in b. dot is
+    their dot product plus the integer b₂, modulo 2¹⁶ and signed. Sums of 16 bits take a quarter of the
+    instructions that float32 does.
+    """
+    factors, matrix, product = left.reshape(-1), right.reshape(-1)[start:], out.reshape(-1)
+    unsigned, signed, whole = factors.view(np.uint8), matrix.view(np.int8), matrix.view(np.int32)
+    for row in range(n):
+        for column in range(columns):
+            dot = np.int64(whole[2 * columns + column])
+            for k in range(HEAD, depth):
+                for byte in range(4):
+                    a, b = unsigned[4 * (row * depth + k) + byte], signed[4 * (k * columns + column) + byte]
+                    dot += np.int64(a) * np.int64(b)
+            scaled = np.float32((dot + 2**15) % 2**16 - 2**15) * matrix[column]
+            product[row * columns + column] = factors[row * depth] * scaled + matrix[columns + column]
 
 
 @register_jitable

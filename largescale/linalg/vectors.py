@@ -7,9 +7,9 @@ import numpy as np
 
 from largescale.blocks import Array
 from largescale.linalg import plain_vectors
-from largescale.linalg.plain_vectors import LINE, TILE
+from largescale.linalg.plain_vectors import HEAD, LINE, TILE
 
-__all__ = ["LINE", "TILE", "aligned", "any_below", "append_below", "byte_square", "multiply", "weighted_sum"]
+__all__ = ["HEAD", "LINE", "TILE", "aligned", "any_below", "append_below", "byte_square", "multiply", "multiply_codes", "weighted_sum"]
 
 WIDE_MACHINES = ("x86_64", "amd64", "aarch64", "arm64")
 
@@ -19,7 +19,7 @@ else:
     _code = plain_vectors  # type: ignore[misc]
 
 any_below, append_below, byte_square = _code.any_below, _code.append_below, _code.byte_square
-multiply, weighted_sum = _code.multiply, _code.weighted_sum
+multiply, multiply_codes, weighted_sum = _code.multiply, _code.multiply_codes, _code.weighted_sum
 
 
 def aligned(size: int) -> Array:

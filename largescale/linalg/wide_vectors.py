@@ -4,6 +4,7 @@ Nothing here checks bounds. numba's cache does not notice a change to this file:
 `.nbi` files in `__pycache__`.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -11,14 +12,20 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from largescale.linalg.plain_vectors import LINE, TILE
+from largescale.linalg.plain_vectors import HEAD, LINE, TILE
 
-WORD = ir.IntType(32)
-WORDS, FLOATS = ir.VectorType(WORD, LINE), ir.VectorType(ir.FloatType(), LINE)
+BYTE, SHORT, WORD, FLOAT = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.FloatType()
+WORDS, FLOATS = ir.VectorType(WORD, LINE), ir.VectorType(FLOAT, LINE)
+#: x86 multiplies bytes and adds the products in pairs: the feature, the instruction and the bytes it takes.
+PAIR_INSTRUCTIONS = (
+    ("ssse3", "llvm.x86.ssse3.pmadd.ub.sw.128", 16),
+    ("avx2", "llvm.x86.avx2.pmadd.ub.sw", 32),
+    ("avx512bw", "llvm.x86.avx512.pmaddubs.w.512", 64),
+)
 
 
-def _has_avx512(context: Any) -> bool:
-    return "+avx512f" in context.codegen().magic_tuple()[2]
+def _has(context: Any, feature: str) -> bool:
+    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
 
 
 def _unwrapped(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
@@ -59,6 +66,25 @@ def weighted_sum(_: Any, columns: Any, weights: Any, start: Any, stop: Any, line
     return types.void(columns, weights, types.intp, types.intp, lines, out), generate
 
 
+def _tiles(context: Any, builder: Any, n: Any, columns: Any) -> Iterator[tuple[list[Any], Any, int]]:
+    """Emit loops over the tiles of a product. Yields, within them, a tile's rows, first column and width."""
+    number = n.type
+    # Only AVX-512 has the registers for tiles that are four lines wide.
+    middle = builder.and_(columns, number(-4 * LINE)) if _has(context, "avx512f") else None
+    spans = [(number(0), columns, LINE)] if middle is None else [(number(0), middle, 4 * LINE), (middle, columns, LINE)]
+    for first, last, lanes in spans:
+        with (
+            cgutils.for_range_slice(builder, first, last, number(lanes)) as (column, _),
+            cgutils.for_range_slice(builder, number(0), n, number(TILE)) as (top, _),
+        ):
+            yield [builder.add(top, number(i)) for i in range(TILE)], column, lanes
+
+
+def _cell(builder: Any, matrix: Any, row: Any, length: Any, column: Any, kind: Any) -> Any:
+    """A pointer to a value of this `kind` in a matrix whose rows have this `length`."""
+    return _at(builder, matrix, builder.add(builder.mul(row, length), column), kind)
+
+
 @intrinsic
 def multiply(_: Any, left: Any, n: Any, depth: Any, right: Any, start: Any, columns: Any, out: Any) -> Any:
     """out = left (n x depth) @ the (depth x columns) matrix at right[start], in whole tiles and lines.
@@ -68,31 +94,78 @@ def multiply(_: Any, left: Any, n: Any, depth: Any, right: Any, start: Any, colu
 
     def generate(context: Any, builder: Any, *call: Any) -> None:
         left, n, depth, right, start, columns, out = _unwrapped(context, builder, *call)
-        right, number = builder.gep(right, [start]), n.type
-
-        def place(row: Any, length: Any, column: Any) -> Any:
-            return builder.add(builder.mul(row, length), column)
-
-        def tiles(first: Any, last: Any, lanes: int) -> None:
-            kind = ir.VectorType(ir.FloatType(), lanes)
-            with (
-                cgutils.for_range_slice(builder, first, last, number(lanes)) as (column, _),
-                cgutils.for_range_slice(builder, number(0), n, number(TILE)) as (top, _),
-            ):
-                rows = [builder.add(top, number(i)) for i in range(TILE)]
-                sums = [cgutils.alloca_once_value(builder, kind(None)) for _ in rows]
-                with cgutils.for_range(builder, depth) as k:
-                    line = builder.load(_at(builder, right, place(k.index, columns, column), kind), align=4)
-                    for row, total in zip(rows, sums, strict=True):
-                        _add_product(builder, total, builder.gep(left, [place(row, depth, k.index)]), line)
+        right = builder.gep(right, [start])
+        for rows, column, lanes in _tiles(context, builder, n, columns):
+            kind = ir.VectorType(FLOAT, lanes)
+            sums = [cgutils.alloca_once_value(builder, kind(None)) for _ in rows]
+            with cgutils.for_range(builder, depth) as k:
+                line = builder.load(_cell(builder, right, k.index, columns, column, kind), align=4)
                 for row, total in zip(rows, sums, strict=True):
-                    target = _at(builder, out, place(row, columns, column), kind)
-                    builder.store(builder.load(total), target, align=4)
+                    _add_product(builder, total, _cell(builder, left, row, depth, k.index, FLOAT), line)
+            for row, total in zip(rows, sums, strict=True):
+                builder.store(builder.load(total), _cell(builder, out, row, columns, column, kind), align=4)
 
-        # Only AVX-512 has the registers for tiles that are four lines wide.
-        middle = builder.and_(columns, number(-4 * LINE if _has_avx512(context) else 0))
-        tiles(number(0), middle, 4 * LINE)
-        tiles(middle, columns, LINE)
+    return types.void(left, types.intp, types.intp, right, types.intp, types.intp, out), generate
+
+
+def _lanes_of(builder: Any, lanes: range, first: Any, second: Any = None) -> Any:
+    chosen = ir.VectorType(WORD, len(lanes))(list(lanes))
+    return builder.shuffle_vector(first, first if second is None else second, chosen)
+
+
+def _pair_products(context: Any, builder: Any, unsigned: Any, signed: Any) -> Any:
+    """For two vectors of bytes, the sum of each adjacent pair of products, in 16 bits."""
+    n = unsigned.type.count
+    name, most = None, n
+    for feature, instruction, size in PAIR_INSTRUCTIONS:
+        if _has(context, feature):
+            name, most = instruction, size
+    if n > most:
+        halves = [
+            _pair_products(context, builder, *(_lanes_of(builder, half, v) for v in (unsigned, signed)))
+            for half in (range(n // 2), range(n // 2, n))
+        ]
+        return _lanes_of(builder, range(n // 2), *halves)
+    shorts = ir.VectorType(SHORT, n // 2)
+    if name is not None:
+        kind = ir.FunctionType(shorts, [unsigned.type, signed.type])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [unsigned, signed])
+    u, s, eight = builder.bitcast(unsigned, shorts), builder.bitcast(signed, shorts), shorts([8] * (n // 2))
+    low = builder.mul(builder.and_(u, shorts([255] * (n // 2))), builder.ashr(builder.shl(s, eight), eight))
+    return builder.add(low, builder.mul(builder.lshr(u, eight), builder.ashr(s, eight)))
+
+
+@intrinsic
+def multiply_codes(
+    _: Any, left: Any, n: Any, depth: Any, right: Any, start: Any, columns: Any, out: Any
+) -> Any:
+    """As `multiply`, for matrices whose words hold four bytes each: see `plain_vectors.multiply_codes`."""
+
+    def generate(context: Any, builder: Any, *call: Any) -> None:
+        left, n, depth, right, start, columns, out = _unwrapped(context, builder, *call)
+        right, number = builder.gep(right, [start]), n.type
+        for rows, column, lanes in _tiles(context, builder, n, columns):
+            words, floats = ir.VectorType(WORD, lanes), ir.VectorType(FLOAT, lanes)
+            shorts, octets = ir.VectorType(SHORT, 2 * lanes), ir.VectorType(BYTE, 4 * lanes)
+
+            def line(row: Any, kind: Any, column: Any = column) -> Any:
+                return builder.load(_cell(builder, right, row, columns, column, kind), align=4)
+
+            sums = [cgutils.alloca_once_value(builder, line(number(2), shorts)) for _ in rows]
+            with cgutils.for_range(builder, depth, start=number(HEAD)) as k:
+                codes = line(k.index, octets)
+                for row, total in zip(rows, sums, strict=True):
+                    word = builder.load(_cell(builder, left, row, depth, k.index, WORD))
+                    spread = builder.bitcast(_spread(builder, word, lanes), octets)
+                    products = _pair_products(context, builder, spread, codes)
+                    builder.store(builder.add(builder.load(total), products), total)
+            for row, total in zip(rows, sums, strict=True):
+                halves, sixteen = builder.bitcast(builder.load(total), words), words([16] * lanes)
+                dots = builder.ashr(builder.add(halves, builder.shl(halves, sixteen)), sixteen)
+                value = cgutils.alloca_once_value(builder, line(number(1), floats))
+                scaled = builder.fmul(builder.sitofp(dots, floats), line(number(0), floats))
+                _add_product(builder, value, _cell(builder, left, row, depth, number(0), FLOAT), scaled)
+                builder.store(builder.load(value), _cell(builder, out, row, columns, column, floats), align=4)
 
     return types.void(left, types.intp, types.intp, right, types.intp, types.intp, out), generate
 
@@ -144,7 +217,7 @@ def append_below(
         hits = builder.zext(builder.bitcast(mask, ir.IntType(LINE)), end.type)
         count = builder.ctpop(hits)
         lines = (found, keys), (builder.load(_at(builder, names, first, WORDS), align=4), ids)
-        if _has_avx512(context):
+        if _has(context, "avx512f"):
             kind = ir.FunctionType(WORDS, [WORDS, WORDS, mask.type])
             compress = cgutils.get_or_insert_function(
                 builder.module, kind, "llvm.x86.avx512.mask.compress.v16i32"
@@ -175,7 +248,7 @@ def byte_square(_: Any, left: Any, i: Any, right: Any, j: Any, width: Any) -> An
         rows = builder.gep(left, [builder.mul(i, width)]), builder.gep(right, [builder.mul(j, width)])
         done, square = width.type(0), WORD(0)
         for lanes in 64, 16, 1:
-            narrow, wide = ir.VectorType(ir.IntType(8), lanes), ir.VectorType(WORD, lanes)
+            narrow, wide = ir.VectorType(BYTE, lanes), ir.VectorType(WORD, lanes)
             total, stop = (
                 cgutils.alloca_once_value(builder, wide(None)),
                 builder.and_(width, width.type(-lanes)),
