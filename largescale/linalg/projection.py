@@ -58,20 +58,33 @@ def _project(
                 )
 
 
+@kernel
+def _scale(rows: Array, which: Array, centre: Array, factor: Array, out: Array) -> None:
+    for i in range(len(which)):
+        row = rows[which[i]]
+        for j in range(len(row)):
+            value = np.float32((row[j] - centre[j]) * factor[0])
+            out[i, j] = min(max(value, np.float32(-FURTHEST)), np.float32(FURTHEST))
+
+
+def _in_working_dtype(values: Array, scaling: Scaling) -> tuple[Array, Array]:
+    """The centre and the inverse of the scale, in a dtype that keeps the detail of rows far from the origin."""
+    exact = np.result_type(values, scaling.centre, np.float32)
+    return scaling.centre.astype(exact), np.array([1 / scaling.scale], exact)
+
+
 def projected(rows: Array, scaling: Scaling, axes: Array | None) -> Array:
     """scaling(rows) @ axes in float32. A row's result does not depend on the rows that come with it."""
     if axes is None:
-        return np.clip(points := scaling(rows), -FURTHEST, FURTHEST, out=points)
+        return ScaledRows(searchable(rows), scaling)[:]
     (d, width), columns = axes.shape, -(-axes.shape[1] // LINE) * LINE
     padded, out = aligned(d * columns).reshape(d, columns), np.empty((len(rows), width), np.float32)
     padded[:, :width], padded[:, width:] = axes, 0
 
     def project(part: slice) -> None:
         values = searchable(rows[part])
-        exact = np.result_type(values, scaling.centre, np.float32)
         scaled, products = (np.zeros((ROWS_AT_ONCE, n), np.float32) for n in (d, columns))
-        centre, factor = scaling.centre.astype(exact), np.array([1 / scaling.scale], exact)
-        _project(values, centre, factor, padded, scaled, products, out[part])
+        _project(values, *_in_working_dtype(values, scaling), padded, scaled, products, out[part])
 
     parallel_map(project, slices(len(rows), 2048))
     return out
@@ -86,7 +99,7 @@ def product(rows: Array, matrix: Array, centre: Array | None = None) -> Array:
 
 @dataclass(frozen=True)
 class ScaledRows:
-    """Stands for `projected(rows, scaling, None)`, which would take up to four times the rows' memory."""
+    """`searchable` rows that are scaled as they are read. A copy would take up to four times their memory."""
 
     rows: Array
     scaling: Scaling
@@ -99,7 +112,10 @@ class ScaledRows:
         return len(self.rows)
 
     def __getitem__(self, which: slice | Array) -> Array:
-        return projected(self.rows[which], self.scaling, None)
+        numbers = np.arange(*which.indices(len(self))) if isinstance(which, slice) else which.astype(np.int64)
+        out = np.empty((len(numbers), self.shape[1]), np.float32)
+        _scale(self.rows, numbers, *_in_working_dtype(self.rows, self.scaling), out)
+        return out
 
 
 Points = Array | ScaledRows

@@ -186,6 +186,24 @@ def any_below(_: Any, values: Any, start: Any, stop: Any, limit: Any) -> Any:
     return types.boolean(values, types.intp, types.intp, types.float32), generate
 
 
+def _append_by_table(builder: Any, lines: Any, hits: Any, end: Any) -> None:
+    """Move the `hits` of each (line, out) to out[end:], half a line at a time and without a branch."""
+    half, number = LINE // 2, hits.type
+    eight, order = ir.VectorType(WORD, half), ir.VectorType(BYTE, half)
+    hits_first = [sorted(range(half), key=lambda lane: -(mask >> lane & 1)) for mask in range(1 << half)]
+    table = ir.ArrayType(order, len(hits_first))([order(lanes) for lanes in hits_first])
+    table = cgutils.global_constant(builder, builder.module.get_unique_name("hits_first"), table)
+    kind = ir.FunctionType(eight, [eight, eight])
+    permute = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permd")
+    for first in 0, half:
+        mask = builder.and_(builder.lshr(hits, number(first)), number((1 << half) - 1))
+        lanes = builder.zext(builder.load(builder.gep(table, [number(0), mask])), eight)
+        for line, out in lines:
+            moved = builder.call(permute, [_lanes_of(builder, range(first, first + half), line), lanes])
+            builder.store(moved, _at(builder, out, end, eight), align=4)
+        end = builder.add(end, builder.ctpop(mask))
+
+
 @intrinsic
 def append_below(
     _: Any,
@@ -226,6 +244,8 @@ def append_below(
                 builder.store(
                     builder.call(compress, [line, line, mask]), _at(builder, out, end, WORDS), align=4
                 )
+        elif _has(context, "avx2"):
+            _append_by_table(builder, lines, hits, end)
         else:
             left = cgutils.alloca_once_value(builder, hits)
             with cgutils.for_range(builder, builder.add(end, count), start=end) as slot:

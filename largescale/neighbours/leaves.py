@@ -8,29 +8,30 @@ shortlisted points it needs by trying them on some of its own rows.
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from largescale.blocks import Array, slices
-from largescale.linalg.kmeans import cell_sums, kmeans, nearest_centre
 from largescale.linalg.pca import principal_axes
 from largescale.linalg.projection import Points, ScaledRows, projected, searchable
 from largescale.linalg.scaling import Scaling, power_of_two_scaling
-from largescale.linalg.threads import parallel_map, parallel_sum
+from largescale.linalg.threads import parallel_map
+from largescale.neighbours.cells import LEAF_ROWS, Directory, cut_into_leaves
 from largescale.neighbours.leaf_scan import Leaves
 from largescale.neighbours.lists import Neighbours, ranked
 from largescale.neighbours.refinement import links_of, second_neighbours
 
-LEAF_ROWS = 192
 #: Rows are searched this many at a time.
 BATCH = 1024
 #: Up to this many rows, every leaf is searched in every dimension, so the search is exact.
 EXACT_ROWS = 4096
 #: No query is compared with more points than this, whatever recall that costs.
 MOST_COMPARISONS = 32768
-PROJECTED_WIDTHS = (95, 191, 383)
-TRIAL_QUERIES = 256
+PROJECTED_WIDTHS = (96, 192, 384)
+LEAST_NARROWING=6
+LEAST_CODED=24
+CODED_SHORTLIST=4
+TRIAL_QUERIES = 256, 1024
 TRIAL_SHORTLIST = 14
 #: Shortlists are this much longer than k, for what rounding in the products may reorder.
 SPARE = 2
@@ -38,40 +39,6 @@ SPARE = 2
 GUEST_EFFORT = 40
 #: A round of refinement leaves about one miss in this many.
 REFINEMENT_GAIN = 4
-
-
-class Cells(NamedTuple):
-    #: Row numbers, leaf after leaf.
-    order: Array
-    bounds: Array
-    centres: Array
-
-
-def _cut_into_leaves(points: Points, rng: np.random.Generator) -> Cells:
-    n_leaves = -(-len(points) // LEAF_ROWS)
-    sample = points[rng.choice(len(points), min(len(points), 24 * n_leaves), replace=False)]
-    centres = kmeans(sample, n_leaves, rng)
-    # Leaves that are near each other get near numbers, so that a batch of queries shares its probes.
-    centres = centres[
-        np.argsort(nearest_centre(centres, kmeans(centres, int(n_leaves**0.5), rng)), kind="stable")
-    ]
-    cells = np.empty(len(points), np.min_scalar_type(len(centres)))
-
-    def sums(part: slice) -> Array:
-        cells[part] = nearest_centre(some := points[part], centres)
-        return cell_sums(some, cells[part], len(centres))
-
-    totals, sizes = parallel_sum(sums, slices(len(points), 2048)), np.bincount(cells, minlength=len(centres))
-    means = (totals / np.maximum(sizes, 1)[:, None]).astype(np.float32)
-    # Points have about unit spread. Only a wild one moves a mean further, and its leaf would then be lost.
-    centres = np.where(np.abs(means - centres).max(axis=1, keepdims=True) > 4, centres, means)
-    # A crowd of duplicates cannot be split by position, so it is cut into several leaves with one centre.
-    pieces = -(-sizes // (4 * LEAF_ROWS))
-    sizes = np.concatenate(
-        [(size + np.arange(n)) // max(n, 1) for size, n in zip(sizes, pieces, strict=True)]
-    )
-    order = np.argsort(cells, kind="stable").astype(np.int32)
-    return Cells(order, np.r_[0, np.cumsum(sizes)], np.repeat(centres, pieces, axis=0))
 
 
 @dataclass(frozen=True)
@@ -87,6 +54,10 @@ class LeafIndex:
     surplus: float
     #: Whether `self_query` goes on to the neighbours of neighbours.
     refined: bool = False
+    coded: bool = False
+    #: Added to the square distance from each leaf's centre when choosing probes.
+    handicaps: Array | None = None
+    coded_directory: bool = False
 
     @classmethod
     def build(
@@ -102,25 +73,25 @@ class LeafIndex:
         scaling = power_of_two_scaling(sample)
         exact = n <= max(EXACT_ROWS, 4 * TRIAL_SHORTLIST * k) or recall >= 1
         residents = np.arange(n) if guests is None or guests.all() else np.flatnonzero(~guests)
-        for width in [*(width for width in PROJECTED_WIDTHS if 2 * width <= d and not exact), None]:
+        trial = rng.choice(residents, n_trials := int(np.clip(n // 128, *TRIAL_QUERIES)), len(residents) < n_trials)
+        widths = [width for width in PROJECTED_WIDTHS if LEAST_NARROWING * width <= d and not exact]
+        forms = [(width, True) for width in [*widths, None] if d >= LEAST_CODED and not exact]
+        for width, coded in [*forms, (None, False)]:
             axes = None if width is None else principal_axes(scaling(sample), width, seed)[0]
             points = _points_of(rows, scaling, axes)
-            cells = _cut_into_leaves(points, rng)
-            index = cls(rows, scaling, axes, *cells, len(cells.centres), 1.0)
-            leaves = index._lay_out(points)
+            cells = cut_into_leaves(points, coded, rng)
+            index = cls(rows, scaling, axes, n_probes=len(cells.centres), surplus=1.0, coded=coded, **cells._asdict())
+            index.__dict__.update(_points=points)
             if not exact:
-                index = index._tuned(
-                    leaves,
-                    points,
-                    k,
-                    recall,
-                    rng.choice(residents, TRIAL_QUERIES, len(residents) < TRIAL_QUERIES),
-                )
-            if axes is None or index.surplus <= TRIAL_SHORTLIST / 2:
-                index.__dict__.update(_points=points, _leaves=leaves)
+                index = index._tuned(k, recall, trial)
+            if not coded or index.surplus <= index._longest_surplus / 2:
                 break
-            del points, leaves
+            del points, index
         return index
+
+    @property
+    def _longest_surplus(self) -> int:
+        return TRIAL_SHORTLIST if self.axes is not None else CODED_SHORTLIST if self.coded else 1
 
     @cached_property
     def _points(self) -> Points:
@@ -128,32 +99,26 @@ class LeafIndex:
 
     @cached_property
     def _leaves(self) -> Leaves:
-        return self._lay_out(self._points)
-
-    def _lay_out(self, points: Points) -> Leaves:
-        return Leaves(points, self.order, self.bounds, self.centres)
+        return Leaves(self._points, self.order, self.bounds, self.centres, self.coded)
 
     @cached_property
-    def _directory(self) -> Leaves:
-        """The leaves' centres as one leaf, to be searched for probes."""
-        n, middle = len(self.centres), np.median(self.centres, axis=0)[None]
-        return Leaves(self.centres, np.arange(n), np.array([0, n]), middle)
+    def _directory(self) -> Directory:
+        return Directory(self.centres, self.handicaps, self.coded_directory)
 
     def _probes(self, points: Array) -> Array:
         """Each point's nearest leaves, the nearest of all first."""
-        leaves, squares = self._directory.shortlist(points, np.zeros((len(points), 1), int), self.n_probes)
+        leaves, squares = self._directory.nearest(points, self.n_probes)
         nearest = np.arange(len(points)), squares.argmin(axis=1)
         leaves[nearest], leaves[:, 0] = leaves[:, 0].copy(), leaves[nearest]
         return leaves
 
-    def _tuned(self, leaves: Leaves, points: Points, k: int, recall: float, trial: Array) -> "LeafIndex":
+    def _tuned(self, k: int, recall: float, trial: Array) -> "LeafIndex":
         """Set the effort from where some rows' true neighbours stand in the leaves and the shortlist."""
-        keep = (k + 1) * (1 if self.axes is None else TRIAL_SHORTLIST)
+        keep, leaves, points = (k + 1) * self._longest_surplus, self._leaves, self._points
 
         def standings(rows: Array) -> Array:
-            probes = np.argsort(
-                (self.centres**2).sum(axis=1) - 2 * points[rows] @ self.centres.T, axis=1, kind="stable"
-            )
+            probes, squares = self._directory.nearest(points[rows], len(self.centres))
+            probes = np.take_along_axis(probes, squares.argsort(axis=1), axis=1)
             positions, squares = leaves.shortlist(points[rows], probes, keep)
             positions = np.take_along_axis(positions, squares.argsort(axis=1), axis=1)
             true = ranked(self.rows[rows], self.rows, self.order[positions], k + 1, self.scaling.scale)
@@ -163,19 +128,21 @@ class LeafIndex:
             leaf = np.searchsorted(self.bounds, positions[query, place], side="right") - 1
             return np.array([place, probes.argsort(axis=1)[query, leaf]])
 
-        places, leaf_ranks = np.hstack(parallel_map(standings, np.split(trial, 4)))
-        lost_in_projection = 0 if self.axes is None else (1 - recall) * 0.3
+        places, leaf_ranks = np.hstack(parallel_map(standings, np.array_split(trial, 4)))
+        lost_in_projection = (1 - recall) * (0.3 if self.axes is not None else 0.05 * self.coded)
         n_probes = int(np.quantile(leaf_ranks, recall + lost_in_projection)) + 1
         fewer = int(np.quantile(leaf_ranks, max(1 - REFINEMENT_GAIN * (1 - recall), 0))) + 1
         # Refinement costs about as much as ten probes, and needs rows whose neighbours keep to a few leaves.
         refined = recall > 0.985 and fewer + 10 < n_probes and fewer < len(self.centres) / 3
         n_probes = fewer if refined else n_probes
-        return replace(
+        tuned = replace(
             self,
             refined=refined,
             n_probes=min(max(n_probes, 3), MOST_COMPARISONS // LEAF_ROWS, len(self.centres)),
             surplus=float(np.quantile(places, 1 - lost_in_projection) + 1) / (k + 1),
         )
+        tuned.__dict__.update(_points=points, _leaves=leaves)
+        return tuned
 
     def _search(self, rows: Array, points: Array, k: int, own: Array | None = None) -> Neighbours:
         keep = int((k + 1) * self.surplus) + SPARE
