@@ -64,8 +64,22 @@ def gaussian(width):
     )
 
 
+def clusters(width):
+    """Each class is four overlapping Gaussian clusters of full rank, with a spread of 1 in every direction."""
+    centres = np.random.default_rng(0).standard_normal((4 * N_CLASSES, int(width)), np.float32) * 1.5
+
+    def draw(classes, rng):
+        noise = rng.standard_normal((len(classes), int(width)), np.float32)
+        return centres[4 * classes + rng.integers(4, size=len(classes))] + noise
+
+    return draw, int(width), np.float32
+
+
+KINDS = {kind.__name__: kind for kind in (images, embedding, gaussian, clusters)}
+
+
 def grow(kind, source, n_rows, out, by_class=False):
-    draw, width, dtype = {"images": images, "embedding": embedding, "gaussian": gaussian}[kind](source)
+    draw, width, dtype = KINDS[kind](source)
     out, chunk = Path(out), 8192 if width > 64 else 131072
     truth = np.random.default_rng(1).integers(N_CLASSES, size=n_rows, dtype=np.int8)
     truth = np.sort(truth) if by_class else truth
@@ -90,7 +104,7 @@ def grow(kind, source, n_rows, out, by_class=False):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("kind", choices=["images", "embedding", "gaussian"])
+    parser.add_argument("kind", choices=KINDS)
     parser.add_argument("source", help="an .npz of square images X and classes y, or the number of columns")
     parser.add_argument("n_rows", type=int)
     parser.add_argument("out")

@@ -4,7 +4,8 @@
     python benchmarks/scale.py FASHION.npz WORK --only workers-2m   one study, or several
     python benchmarks/scale.py FASHION.npz WORK --only images-800k  one default fit of any input: KIND-ROWS
 
-The inputs that a study needs are made in WORK by grow.py, once. All of them take about 25 GB.
+The inputs that a study needs are made in WORK by grow.py, once. All of them take about 35 GB, and
+the run of 100 million rows needs 70 GB more.
 """
 
 import argparse
@@ -31,6 +32,7 @@ class Bench:
             "embedding": ("embedding", 384),
             "narrow": ("embedding", 16),
             "gaussian": ("gaussian", 16),
+            "clusters": ("clusters", 16),
         }
 
     def folder(self, name):
@@ -115,6 +117,10 @@ def narrow(bench):
     bench.tenfold("narrow-3m", "narrow-30m", "1.5GB")
 
 
+def full_rank(bench):
+    bench.tenfold("clusters-10m", "clusters-100m", "4GB")
+
+
 def sorted_rows(bench):
     bench.tenfold("narrow-1m-sorted", "narrow-10m-sorted", "1.5GB")
 
@@ -171,7 +177,10 @@ def resume_and_refit(bench, name):
 
 
 STUDIES = {
-    **{study.__name__: study for study in (images, embedding, narrow, sorted_rows, learned_graph, gaussian)},
+    **{
+        study.__name__: study
+        for study in (images, embedding, narrow, full_rank, sorted_rows, learned_graph, gaussian)
+    },
     "tight_limit": tight_limit,
     **{f"workers-{size}": partial(workers, name=f"images-{size}") for size in ("2m", "8m")},
     "workers_on_a_graph": workers_on_a_graph,
@@ -182,7 +191,7 @@ STUDIES = {
 def study(name):
     if name in STUDIES:
         return STUDIES[name]
-    if not re.fullmatch(r"(images|embedding|narrow|gaussian)-\d+[km](-sorted)?", name):
+    if not re.fullmatch(r"(images|embedding|narrow|gaussian|clusters)-\d+[km](-sorted)?", name):
         raise argparse.ArgumentTypeError(f"choose from {', '.join(STUDIES)}, or an input such as narrow-3m")
     return lambda bench: bench.run(name, "--memory", "2GB")
 

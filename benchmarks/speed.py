@@ -136,7 +136,7 @@ def draw_growth(data, work, picture):
 
 
 ROWS = [
-    library.graph, large_graph, large_graph_at_high_recall, fit, first_fit, library.s_step, library.multi_class_cg, library.least_squares,
+    large_graph, large_graph_at_high_recall, fit, first_fit, library.s_step, library.multi_class_cg, library.least_squares,
     library.retargeting, library.prediction, library.small_jobs, library.other_shapes, library.sparse_rows, library.machine_rates,
 ]  # fmt: skip
 

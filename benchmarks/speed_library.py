@@ -51,57 +51,6 @@ def recall_judge(X, k=15, n=1000):
     return sample, recall
 
 
-def _faiss_options(X, sample, recall):
-    """For several kinds of index, a build and search at the least effort that reaches the recall."""
-    import faiss
-
-    d, cells = X.shape[1], int(len(X) ** 0.5)
-    kinds = {
-        "Flat": [""],
-        "HNSW16": [f"efSearch={effort}" for effort in (16, 24, 32, 48, 64, 96, 128)],
-        f"PCA128,IVF{cells},Flat,RFlat": [f"k_factor_rf=3,nprobe={n}" for n in (6, 8, 10, 12, 16, 24, 32)],
-        f"IVF{cells},PQ{d // 4}x4fs,RFlat": [f"k_factor_rf=4,nprobe={n}" for n in (6, 8, 10, 12, 16, 24, 32)],
-    }
-    for kind, efforts in kinds.items():
-        if kind == "Flat" and len(X) > 20_000:
-            continue
-
-        def build(kind=kind):
-            index = faiss.index_factory(d, kind)
-            index.train(X[:: max(len(X) // (40 * cells), 1)])
-            index.add(X)
-            return index
-
-        (seconds,), (index,) = best_times(build, repeats=1)
-        for effort in efforts:
-            faiss.ParameterSpace().set_index_parameters(index, effort)
-            if recall(index.search(X[sample], 16)[1]) >= 0.98:
-                (more,), (found,) = best_times(lambda index=index: index.search(X, 16)[1], repeats=1)
-                yield seconds + more, f"faiss {kind}", found
-                break
-
-
-def graph(data, work):
-    from pynndescent import NNDescent
-
-    for name in ("fashion", "mnist", "banking77_minilm"):
-        X = load(data, name)[0]
-        (sample, recall), single = recall_judge(X), X.astype(np.float32)
-        for width in (16, 18, 20, 24, 30):
-
-            def descend(width=width, single=single):
-                return NNDescent(single, n_neighbors=width).neighbor_graph[0][:, :16]
-
-            if recall(descend()[sample]) >= 0.98:
-                break
-        (ours, theirs), (found, lists) = best_times(lambda X=X: ls.knn_graph(X, 15).indices, descend)
-        peers = sorted(
-            [(theirs, "pynndescent", lists), *_faiss_options(single, sample, recall)], key=lambda p: p[0]
-        )
-        note = f"recall {recall(found[sample]):.3f} and {recall(peers[0][2][sample]):.3f}; next, {peers[1][1]} {peers[1][0]:.2f} s"
-        yield f"15 neighbours, {name}", ours, peers[0][1], peers[0][0], note
-
-
 def s_step(data, work):
     X = load(data, "fashion")[0]
     candidates, Z = ls.knn_graph(X, 32).indices[:20_000], (X - X.mean(axis=0, dtype=np.float32)) / 255

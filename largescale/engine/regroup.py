@@ -15,6 +15,8 @@ from largescale.engine.stage import Stage
 
 #: With more keys and senders than this, rows travel in two hops.
 DIRECT_KEYS = 512
+#: The second hop goes in this many waves. Each deletes what it has passed on, so little is stored twice.
+WAVES = 8
 
 
 class Regroup:
@@ -29,7 +31,7 @@ class Regroup:
     def send(self, sender: int, keys: Array, *columns: Block, rows: Array | None = None) -> None:
         """Send row i of each column to `keys[i]`. With `rows`, it is row `rows[i]`."""
         extra = [keys % self.bundle] if self.bundle > 1 else []
-        self._write(f"sent/{sender}", keys // self.bundle, self.n_bundles, columns, rows, extra)
+        self._write(self._sent(sender), keys // self.bundle, self.n_bundles, columns, rows, extra)
 
     def _write(
         self, name: str, keys: Array, n: int, columns: Sequence[Block], rows: Array | None, extra: list[Array]
@@ -51,20 +53,26 @@ class Regroup:
 
     def deliver(self, stage: Stage) -> None:
         """Call once every sender is done, before any key is received."""
-        if self.bundle > 1:
-            stage.map("Passing rows between tasks", self._relay, self.n_bundles * self.n_relays, memory=200e6)
-            self.store.remove(f"{self.path}/sent")
+        for wave in range(min(WAVES, self.n_relays) if self.bundle > 1 else 0):
+            relays = range(wave, self.n_relays, WAVES)
+            stage.map(
+                "Passing rows between tasks", self._relay, self.n_bundles * len(relays), relays, memory=200e6
+            )
+            self.store.remove(f"{self.path}/sent/{wave}")
 
-    def _relay(self, number: int) -> None:
-        bundle, relay = divmod(number, self.n_relays)
+    def _sent(self, sender: int) -> str:
+        return f"sent/{sender}" if self.bundle == 1 else f"sent/{sender // self.n_bundles % WAVES}/{sender}"
+
+    def _relay(self, number: int, relays: range) -> None:
+        bundle, relay = number // len(relays), relays[number % len(relays)]
         senders = range(self.n_senders)[relay * self.n_bundles : (relay + 1) * self.n_bundles]
-        *columns, keys = self._read([f"sent/{sender}" for sender in senders], bundle)
-        self._write(f"relayed/{number}", keys, self.bundle, columns, None, [])
+        *columns, keys = self._read([self._sent(sender) for sender in senders], bundle)
+        self._write(f"relayed/{bundle * self.n_relays + relay}", keys, self.bundle, columns, None, [])
 
     def receive(self, key: int) -> list[Block]:
         """The columns sent to a key, in order of sender and then as they were sent."""
         if self.bundle == 1:
-            return self._read([f"sent/{sender}" for sender in range(self.n_senders)], key)
+            return self._read([self._sent(sender) for sender in range(self.n_senders)], key)
         bundle, position = divmod(key, self.bundle)
         return self._read([f"relayed/{bundle * self.n_relays + i}" for i in range(self.n_relays)], position)
 

@@ -31,7 +31,13 @@ def cell_means(points: Array, cells: Array, n_cells: int) -> tuple[Array, Array]
     return cell_sums(points, cells, n_cells) / np.maximum(sizes, 1)[:, None].astype(points.dtype), sizes
 
 
-def kmeans(points: Array, n_cells: int, rng: np.random.Generator, rounds: int = 4, nearest: Callable[[Array, Array], Array] = nearest_centre) -> Array:
+def kmeans(
+    points: Array,
+    n_cells: int,
+    rng: np.random.Generator,
+    rounds: int = 4,
+    nearest: Callable[[Array, Array], Array] = nearest_centre,
+) -> Array:
     """At most `n_cells` centres, none of them empty."""
     centres = points[rng.choice(len(points), min(n_cells, len(points)), replace=False)]
     for _ in range(rounds):

@@ -68,7 +68,7 @@ def _scale(rows: Array, which: Array, centre: Array, factor: Array, out: Array) 
 
 
 def _in_working_dtype(values: Array, scaling: Scaling) -> tuple[Array, Array]:
-    """The centre and the inverse of the scale, in a dtype that keeps the detail of rows far from the origin."""
+    """The centre and 1 / scale, in a dtype that keeps the detail of rows far from the origin."""
     exact = np.result_type(values, scaling.centre, np.float32)
     return scaling.centre.astype(exact), np.array([1 / scaling.scale], exact)
 

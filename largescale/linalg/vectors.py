@@ -9,7 +9,18 @@ from largescale.blocks import Array
 from largescale.linalg import plain_vectors
 from largescale.linalg.plain_vectors import HEAD, LINE, TILE
 
-__all__ = ["HEAD", "LINE", "TILE", "aligned", "any_below", "append_below", "byte_square", "multiply", "multiply_codes", "weighted_sum"]
+__all__ = [
+    "HEAD",
+    "LINE",
+    "TILE",
+    "aligned",
+    "any_below",
+    "append_below",
+    "byte_square",
+    "multiply",
+    "multiply_codes",
+    "weighted_sum",
+]
 
 WIDE_MACHINES = ("x86_64", "amd64", "aarch64", "arm64")
 

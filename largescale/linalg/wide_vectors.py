@@ -71,7 +71,11 @@ def _tiles(context: Any, builder: Any, n: Any, columns: Any) -> Iterator[tuple[l
     number = n.type
     # Only AVX-512 has the registers for tiles that are four lines wide.
     middle = builder.and_(columns, number(-4 * LINE)) if _has(context, "avx512f") else None
-    spans = [(number(0), columns, LINE)] if middle is None else [(number(0), middle, 4 * LINE), (middle, columns, LINE)]
+    spans = (
+        [(number(0), columns, LINE)]
+        if middle is None
+        else [(number(0), middle, 4 * LINE), (middle, columns, LINE)]
+    )
     for first, last, lanes in spans:
         with (
             cgutils.for_range_slice(builder, first, last, number(lanes)) as (column, _),

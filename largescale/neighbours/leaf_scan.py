@@ -15,7 +15,16 @@ from largescale.linalg.jit import kernel
 from largescale.linalg.plain_vectors import MAGNITUDE
 from largescale.linalg.projection import Points
 from largescale.linalg.threads import parallel_map
-from largescale.linalg.vectors import HEAD, LINE, TILE, aligned, any_below, append_below, multiply, multiply_codes
+from largescale.linalg.vectors import (
+    HEAD,
+    LINE,
+    TILE,
+    aligned,
+    any_below,
+    append_below,
+    multiply,
+    multiply_codes,
+)
 
 QUERIES_PER_PRODUCT = 4 * TILE
 #: No vector of codes is longer than this, so that the dot product of two fits in 16 bits.
@@ -103,7 +112,11 @@ def _scan(
 ) -> None:
     width, capacity, n_leaves = queries.shape[1], keys.shape[1], len(centres)
     values, limit_keys = keys.view(np.float32), limits.view(np.int32)
-    norms, depth, words = np.empty(QUERIES_PER_PRODUCT, np.float32), gathered.shape[1], gathered.view(np.int32)
+    norms, depth, words = (
+        np.empty(QUERIES_PER_PRODUCT, np.float32),
+        gathered.shape[1],
+        gathered.view(np.int32),
+    )
     offsets = np.zeros((1, -(-width // 4) * 4), np.float32)
     for group in range(len(visits) - 1):
         leaf = group % n_leaves
@@ -149,17 +162,25 @@ def _scan(
 
 
 @kernel
-def _pack(points: Array, bounds: Array, padded: Array, centres: Array, words: Array, coded: bool, out: Array) -> None:
+def _pack(
+    points: Array, bounds: Array, padded: Array, centres: Array, words: Array, coded: bool, out: Array
+) -> None:
     """Each point becomes a column of its leaf's matrix, whose product with a query q is −2q·p + |p|².
 
     `words` is room for one column. It is copied as integers, since codes may look like NaN.
     """
     width, depth = points.shape[1], words.shape[1]
-    offsets, codes, bits = np.zeros((1, -(-width // 4) * 4), np.float32), words.view(np.int8), words.view(np.int32)
+    offsets, codes, bits = (
+        np.zeros((1, -(-width // 4) * 4), np.float32),
+        words.view(np.int8),
+        words.view(np.int32),
+    )
     for leaf in range(len(centres)):
         first, columns = padded[leaf] * depth, padded[leaf + 1] - padded[leaf]
         for column in range(columns):
-            norm = _offset(points, min(bounds[leaf] + column, bounds[leaf + 1] - 1), centres, leaf, offsets, 0)
+            norm = _offset(
+                points, min(bounds[leaf] + column, bounds[leaf + 1] - 1), centres, leaf, offsets, 0
+            )
             if coded:
                 step, total = _encode(offsets, norm, POINT_CODE, 0, bits, 0), 0
                 for j in range(offsets.shape[1]):
@@ -181,7 +202,9 @@ class Leaves:
     8 bits, each on its own scale.
     """
 
-    def __init__(self, points: Points, order: Array, bounds: Array, centres: Array, coded: bool = False) -> None:
+    def __init__(
+        self, points: Points, order: Array, bounds: Array, centres: Array, coded: bool = False
+    ) -> None:
         self.coded, self.depth = coded, HEAD + -(-points.shape[1] // 4) if coded else points.shape[1] + 1
         self.bounds, self.centres = bounds.astype(np.int64), np.array(centres, np.float32)
         self.padded = np.r_[0, np.cumsum(-(-np.diff(self.bounds) // LINE) * LINE)]

@@ -1,8 +1,8 @@
 """Approximate euclidean neighbours by matrix products over k-means leaves.
 
-A query is compared with the points of its nearest few leaves, along the leading principal axes when rows
-are wide. Its shortlist is then ranked by true distances. The index chooses how many axes, leaves and
-shortlisted points it needs by trying them on some of its own rows.
+A query is compared with the points of its nearest few leaves: in 8-bit codes unless rows are narrow, and
+along the leading principal axes if they are very wide. Its shortlist is then ranked by true distances. The
+index chooses how many axes, leaves and shortlisted points it needs by trying them on some of its own rows.
 """
 
 from copy import copy
@@ -25,20 +25,26 @@ from largescale.neighbours.refinement import links_of, second_neighbours
 BATCH = 1024
 #: Up to this many rows, every leaf is searched in every dimension, so the search is exact.
 EXACT_ROWS = 4096
-#: No query is compared with more points than this, whatever recall that costs.
+#: A capped search compares no query with more points than this, whatever recall that costs.
 MOST_COMPARISONS = 32768
-PROJECTED_WIDTHS = (96, 192, 384)
-LEAST_NARROWING=6
-LEAST_CODED=24
-CODED_SHORTLIST=4
-TRIAL_QUERIES = 256, 1024
-TRIAL_SHORTLIST = 14
+#: The numbers of axes that are tried. Projecting pays only if it narrows the rows by this factor.
+PROJECTED_WIDTHS, LEAST_NARROWING = (96, 192, 384), 6
+#: Below this width, coding a query for each leaf costs more than the products save.
+LEAST_CODED = 24
+#: The effort is set from one row in this many, within these bounds.
+ROWS_PER_TRIAL, TRIAL_QUERIES = 128, (256, 1024)
+#: The trial's shortlist per neighbour, along axes and in codes alone. Needing half rules a form out.
+TRIAL_SHORTLIST, CODED_SHORTLIST = 14, 4
+#: The parts of the allowed misses that may be left off the shortlist, along axes and in codes alone.
+LOST_IN_PROJECTION, LOST_IN_CODES = 0.3, 0.05
 #: Shortlists are this much longer than k, for what rounding in the products may reorder.
 SPARE = 2
 #: The percentage of the usual probes that a guest gets.
 GUEST_EFFORT = 40
-#: A round of refinement leaves about one miss in this many.
-REFINEMENT_GAIN = 4
+#: Offering each row to those that it lists divides the misses by at least this.
+REVERSE_GAIN = 1.25
+#: So does a round of NN-descent, which costs about as much as this many probes. A second adds little.
+REFINEMENT_GAIN, REFINEMENT_PROBES = 1.6, 16
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,7 @@ class LeafIndex:
     surplus: float
     #: Whether `self_query` goes on to the neighbours of neighbours.
     refined: bool = False
+    #: Whether the leaves hold 8-bit codes.
     coded: bool = False
     #: Added to the square distance from each leaf's centre when choosing probes.
     handicaps: Array | None = None
@@ -61,11 +68,20 @@ class LeafIndex:
 
     @classmethod
     def build(
-        cls, rows: Array, k: int, seed: int, recall: float = 0.98, guests: Array | None = None
+        cls,
+        rows: Array,
+        k: int,
+        seed: int,
+        recall: float = 0.98,
+        guests: Array | None = None,
+        *,
+        for_graph: bool = False,
+        capped: bool = True,
     ) -> "LeafIndex":
         """Index `rows` to find about `recall` of the k nearest. With a recall of 1 the search is exact.
 
-        `guests` marks rows that belong elsewhere, and so have no say in the effort.
+        `guests` marks rows that belong elsewhere, and so have no say in the effort. `for_graph` sets the
+        effort for `self_query`, which needs less than `query` does.
         """
         rows, rng = searchable(rows), np.random.default_rng(seed)
         n, d = rows.shape
@@ -73,21 +89,24 @@ class LeafIndex:
         scaling = power_of_two_scaling(sample)
         exact = n <= max(EXACT_ROWS, 4 * TRIAL_SHORTLIST * k) or recall >= 1
         residents = np.arange(n) if guests is None or guests.all() else np.flatnonzero(~guests)
-        trial = rng.choice(residents, n_trials := int(np.clip(n // 128, *TRIAL_QUERIES)), len(residents) < n_trials)
+        n_trials = int(np.clip(n // ROWS_PER_TRIAL, *TRIAL_QUERIES))
+        trial = rng.choice(residents, n_trials, replace=len(residents) < n_trials)
         widths = [width for width in PROJECTED_WIDTHS if LEAST_NARROWING * width <= d and not exact]
         forms = [(width, True) for width in [*widths, None] if d >= LEAST_CODED and not exact]
         for width, coded in [*forms, (None, False)]:
             axes = None if width is None else principal_axes(scaling(sample), width, seed)[0]
             points = _points_of(rows, scaling, axes)
             cells = cut_into_leaves(points, coded, rng)
-            index = cls(rows, scaling, axes, n_probes=len(cells.centres), surplus=1.0, coded=coded, **cells._asdict())
+            index = cls(
+                rows, scaling, axes, n_probes=len(cells.centres), surplus=1.0, coded=coded, **cells._asdict()
+            )
             index.__dict__.update(_points=points)
             if not exact:
-                index = index._tuned(k, recall, trial)
+                index = index._tuned(k, recall, trial, for_graph, capped)
             if not coded or index.surplus <= index._longest_surplus / 2:
-                break
+                return index
             del points, index
-        return index
+        raise AssertionError("The last form is always taken.")
 
     @property
     def _longest_surplus(self) -> int:
@@ -112,7 +131,7 @@ class LeafIndex:
         leaves[nearest], leaves[:, 0] = leaves[:, 0].copy(), leaves[nearest]
         return leaves
 
-    def _tuned(self, k: int, recall: float, trial: Array) -> "LeafIndex":
+    def _tuned(self, k: int, recall: float, trial: Array, for_graph: bool, capped: bool) -> "LeafIndex":
         """Set the effort from where some rows' true neighbours stand in the leaves and the shortlist."""
         keep, leaves, points = (k + 1) * self._longest_surplus, self._leaves, self._points
 
@@ -129,17 +148,19 @@ class LeafIndex:
             return np.array([place, probes.argsort(axis=1)[query, leaf]])
 
         places, leaf_ranks = np.hstack(parallel_map(standings, np.array_split(trial, 4)))
-        lost_in_projection = (1 - recall) * (0.3 if self.axes is not None else 0.05 * self.coded)
-        n_probes = int(np.quantile(leaf_ranks, recall + lost_in_projection)) + 1
-        fewer = int(np.quantile(leaf_ranks, max(1 - REFINEMENT_GAIN * (1 - recall), 0))) + 1
-        # Refinement costs about as much as ten probes, and needs rows whose neighbours keep to a few leaves.
-        refined = recall > 0.985 and fewer + 10 < n_probes and fewer < len(self.centres) / 3
-        n_probes = fewer if refined else n_probes
+        misses = (1 - recall) * (REVERSE_GAIN if for_graph else 1)
+        lost = misses * (LOST_IN_PROJECTION if self.axes is not None else LOST_IN_CODES * self.coded)
+        plain, fewer = (
+            int(np.quantile(leaf_ranks, max(1 - gain * (misses - lost), 0))) + 1
+            for gain in (1, REFINEMENT_GAIN)
+        )
+        refined = for_graph and fewer + REFINEMENT_PROBES < plain
+        n_probes = min(max(fewer if refined else plain, 3), len(self.centres))
         tuned = replace(
             self,
             refined=refined,
-            n_probes=min(max(n_probes, 3), MOST_COMPARISONS // LEAF_ROWS, len(self.centres)),
-            surplus=float(np.quantile(places, 1 - lost_in_projection) + 1) / (k + 1),
+            n_probes=min(n_probes, MOST_COMPARISONS // LEAF_ROWS) if capped else n_probes,
+            surplus=float(np.quantile(places, 1 - lost) + 1) / (k + 1),
         )
         tuned.__dict__.update(_points=points, _leaves=leaves)
         return tuned

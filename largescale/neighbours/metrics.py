@@ -103,11 +103,19 @@ class Metric:
         return self._from_euclidean(search(self.points(queries), self.points(rows), k))
 
     def search(
-        self, rows: Block, k: int, engine: str, seed: int, recall: float, guests: Array | None = None
+        self,
+        rows: Block,
+        k: int,
+        engine: str,
+        seed: int,
+        recall: float,
+        guests: Array | None = None,
+        capped: bool = True,
     ) -> Neighbours:
         """Each row's k nearest other rows. There must be more than k rows.
 
-        `guests` marks the rows whose home is another patch.
+        `guests` marks the rows whose home is another patch. If `capped`, rows with little structure may get
+        less than the recall.
         """
         own = np.arange(rows.shape[0])
         if self.name not in LEAF_METRICS:
@@ -120,17 +128,19 @@ class Metric:
         elif sparse.issparse(points):
             found = sparse_search(points, points, k + 1).without(own)
         else:
-            found = LeafIndex.build(points, k, seed, recall, guests).self_query(k, guests)
+            found = LeafIndex.build(
+                points, k, seed, recall, guests, for_graph=True, capped=capped
+            ).self_query(k, guests)
         return self._from_euclidean(found)
 
     def search_distinct(
-        self, rows: Array, k: int, engine: str, seed: int, recall: float, guests: Array
+        self, rows: Array, k: int, engine: str, seed: int, recall: float, guests: Array, capped: bool
     ) -> Neighbours:
         """The same among the distinct rows. A copy lists the first of its kind, then its neighbours."""
         firsts, kinds = distinct_rows(rows)
         if not k < len(firsts) < len(rows):
-            return self.search(rows, k, engine, seed, recall, guests)
-        found = self.search(rows[firsts], k, engine, seed, recall, guests[firsts])
+            return self.search(rows, k, engine, seed, recall, guests, capped)
+        found = self.search(rows[firsts], k, engine, seed, recall, guests[firsts], capped)
         indices, distances = (
             np.where(found.indices < 0, -1, firsts[found.indices])[kinds],
             found.distances[kinds],

@@ -23,6 +23,8 @@ TRIAL_ROWS = 128
 #: The shares of true neighbours that a model aims for, in one patch and across several.
 RECALL_ALONE, RECALL_ACROSS = 0.98, 0.94
 SAMPLE_PER_PATCH = 600
+#: A patch holds this many values, which is the most rows for embeddings of 384 columns.
+PATCH_VALUES = 384 * 2**18
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Search:
     def patch_size(self, data: Dataset) -> int:
         if self.patch_rows is not None:
             return self.patch_rows
-        return int(np.clip(2**26 / data.width, 16384, 131072 if data.sparse else 262144))
+        return int(np.clip(PATCH_VALUES / data.width, 2**14, 2**17 if data.sparse else 2**18))
 
     def check(self, data: Dataset) -> None:
         m, k = data.shape[0], self.n_neighbors
@@ -230,9 +232,9 @@ def _search(patch: int, rows: Regroup, lists: Regroup, search: Search, block_row
     # Patches that overlap find some of what each other misses, which pays for the pairs that share none.
     k, recall = search.n_neighbors, 1 - search.misses(rows.n_keys) * (1 if rows.n_keys == 1 else 0.8)
     find = search.metric.search_distinct if search.distinct else search.metric.search
-    found = (
-        find(points, k, search.engine, search.seed + patch, recall, homes != patch) if len(ids) > k else None
-    )
+    # A recall that the user asked for is reached at any cost.
+    arguments = k, search.engine, search.seed + patch, recall, homes != patch, search.recall is None
+    found = find(points, *arguments) if len(ids) > k else None
     del points
     indices, distances = found or Neighbours.empty(len(ids), k)
     lists.send(patch, ids // block_rows, ids, np.where(indices < 0, np.int32(-1), ids[indices]), distances)

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numba.core.codegen import get_host_cpu_features
 from scipy.spatial.distance import cdist
 
 from largescale.engine.dataset import Dataset
@@ -54,6 +55,24 @@ def test_kernel_shortlists_the_nearest_points_even_among_ties(leaves, d, keep, l
         np.testing.assert_allclose(np.sort(stated[found >= 0]), np.sort(true)[:keep], atol=1e-4)
 
 
+@given(sizes, st.sampled_from([1, 3, 24, 50, 384, 3000]), st.sampled_from(["normal", "signs", "one"]), seeds)
+def test_kernel_gets_distances_from_codes_without_overflow(n, d, kind, seed):
+    rng = np.random.default_rng(seed)
+    points = {
+        "normal": rng.normal(size=(n, d)) * 10 ** rng.uniform(-3, 3, (n, 1)),
+        "signs": rng.choice([-1, 1], (n, 1)) * rng.choice([-1, 1], (n, d), p=[0.02, 0.98]),
+        "one": np.eye(d)[rng.integers(d, size=n)],
+    }[kind].astype(np.float32)
+    leaves = Leaves(points, np.arange(n), np.array([0, n]), np.zeros((1, d)), coded=True)
+    queries, lengths = points[:13], np.linalg.norm(points, axis=1)
+    positions, squares = leaves.shortlist(queries, np.zeros((len(queries), 1), int), n)
+    true = np.take_along_axis(cdist(queries, points, "sqeuclidean"), positions, axis=1)
+    scale = (lengths[:13, None] + lengths[positions]) ** 2
+    # Each of d values is rounded to a step of at least a 181st of the length.
+    assert (np.abs(squares - true) <= (0.02 + d**0.5 / 181) * scale).all()
+    assert kind != "normal" or np.mean(np.abs(squares - true) / scale) < 0.005
+
+
 @given(sizes, st.integers(1, 12), seeds)
 def test_kernel_ranks_bytes_by_distance_and_then_by_id(d, k, seed):
     rng = np.random.default_rng(seed)
@@ -78,9 +97,14 @@ def _weighted_sum(columns, weights, lines, total):
     weighted_sum(columns, weights, 1, len(columns), lines, total)
 
 
-@pytest.mark.parametrize("machine", [platform.machine(), "s390x"])
-def test_narrow_vectors_and_plain_loops_pass_the_same_tests(machine, tmp_path):
-    plain = {**os.environ, "NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+@pytest.mark.parametrize(
+    ("machine", "feature"), [(platform.machine(), ""), ("x86_64", "+avx2"), ("s390x", "")]
+)
+def test_narrow_vectors_and_plain_loops_pass_the_same_tests(machine, feature, tmp_path):
+    if feature and not {feature, "+avx512f"} <= set(get_host_cpu_features().split(",")):
+        pytest.skip("The other tests run this code, or this processor cannot.")
+    target = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": feature}
+    plain = {**os.environ, **target, "NUMBA_CACHE_DIR": str(tmp_path)}
     program = f"""
 import numba, platform, pytest, sys
 platform.machine = lambda: {machine!r}
@@ -88,7 +112,7 @@ pytest.main(["-q", "-p", "no:cacheprovider", {__file__!r}, "-k", "test_kernel_"]
 print("wide" if "largescale.linalg.wide_vectors" in sys.modules else "plain")
 """
     done = subprocess.run([sys.executable, "-c", program], env=plain, capture_output=True, text=True)
-    assert "4 passed" in done.stdout and "failed" not in done.stdout, done.stdout
+    assert "5 passed" in done.stdout and "failed" not in done.stdout, done.stdout
     assert machine != "s390x" or done.stdout.endswith("plain\n")
 
 
