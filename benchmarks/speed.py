@@ -1,8 +1,8 @@
 """Time largescale beside its peers, print the table and draw time and memory against rows.
 
-    python benchmarks/speed.py DATA [--only graph fit ...] [--picture FILE.png]
+    python benchmarks/speed.py DATA [--only fit large_graph ...] [--picture FILE.png]
 
-DATA holds fashion.npz, mnist.npz and banking77_minilm.npz, each with arrays X and y.
+DATA holds fashion.npz and mnist.npz, each with arrays X and y, and words.npy and tokens.npy from vectors.py.
 """
 
 import argparse
@@ -62,6 +62,28 @@ def fit(data, work):
         )
 
 
+def fit_words(data, work):
+    """The classes are 20 k-means clusters, with 10 labels each."""
+    from sklearn.cluster import KMeans
+
+    X, folder = np.load(data / "words.npy"), work / "words"
+    truth = KMeans(20, n_init=1, max_iter=20, random_state=0).fit_predict(X)
+    zarr.create_array(folder / "rows.zarr", data=X, chunks=(8192, X.shape[1]), compressors=None)
+    np.save(folder / "labels.npy", library.few_labels(truth))
+    np.save(folder / "truth.npy", truth)
+    (ours, accuracy), (theirs, their_accuracy) = (
+        min((_label(folder, how) for _ in range(2)), key=lambda result: result[0].seconds)
+        for how in ("semisupervisedclassifier", "poisson")
+    )
+    yield (
+        "`fit`, the word table",
+        ours.seconds,
+        POISSON,
+        theirs.seconds,
+        f"accuracy {accuracy:.1%} and {their_accuracy:.1%}",
+    )
+
+
 def first_fit(data, work):
     cold = {"env": {**os.environ, "NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=work)}}
     ours, theirs = (
@@ -70,10 +92,13 @@ def first_fit(data, work):
     yield "first `fit`, nothing compiled yet", ours.seconds, POISSON, theirs.seconds, ""
 
 
-def large_graph(data, work, job="out_of_core_light", target=0.98):
-    grow("images", data / "fashion.npz", 1_000_000, folder := work / f"million-{target}")
-    sample, recall = library.recall_judge(zarr.open_array(folder / "rows.zarr", mode="r")[:], n=500)
+def large_graph(data, work, job="out_of_core_light"):
+    """We ask for the recall that the peer reached, under a limit of its peak memory."""
+    X, folder = np.load(data / "tokens.npy"), work / job
+    zarr.create_array(folder / "rows.zarr", data=X, chunks=(8192, X.shape[1]), compressors=None)
+    sample, recall = library.recall_judge(X)
     theirs = measure([*PEERS, job, "rows.zarr", job, "out.npy"], watch=folder / job, cwd=folder)
+    target = round(recall(np.load(folder / "out.npy")[sample]), 3)
     shutil.rmtree(folder / job)
     command = [
         "graph",
@@ -96,7 +121,7 @@ def large_graph(data, work, job="out_of_core_light", target=0.98):
     ]
     note = f"recall {recalls[0]:.3f} and {recalls[1]:.3f}; memory {sizes[0]}; scratch {sizes[1]}"
     yield (
-        f"`graph --recall {target}`, 1,000,000 grown images from zarr",
+        f"`graph --recall {target}`, {len(X):,} token vectors from zarr",
         ours.seconds,
         f"pynndescent {job}",
         theirs.seconds,
@@ -105,7 +130,7 @@ def large_graph(data, work, job="out_of_core_light", target=0.98):
 
 
 def large_graph_at_high_recall(data, work):
-    return large_graph(data, work, "out_of_core", 0.998)
+    return large_graph(data, work, "out_of_core")
 
 
 def draw_growth(data, work, picture):
@@ -136,7 +161,7 @@ def draw_growth(data, work, picture):
 
 
 ROWS = [
-    large_graph, large_graph_at_high_recall, fit, first_fit, library.s_step, library.multi_class_cg, library.least_squares,
+    large_graph, large_graph_at_high_recall, fit, fit_words, first_fit, library.s_step, library.multi_class_cg, library.least_squares,
     library.retargeting, library.prediction, library.small_jobs, library.other_shapes, library.sparse_rows, library.machine_rates,
 ]  # fmt: skip
 

@@ -19,7 +19,6 @@ from largescale.linalg.threads import parallel_map
 from largescale.neighbours.cells import LEAF_ROWS, Directory, cut_into_leaves
 from largescale.neighbours.leaf_scan import Leaves
 from largescale.neighbours.lists import Neighbours, ranked
-from largescale.neighbours.refinement import links_of, second_neighbours
 
 #: Rows are searched this many at a time.
 BATCH = 1024
@@ -43,8 +42,6 @@ SPARE = 2
 GUEST_EFFORT = 40
 #: Offering each row to those that it lists divides the misses by at least this.
 REVERSE_GAIN = 1.25
-#: So does a round of NN-descent, which costs about as much as this many probes. A second adds little.
-REFINEMENT_GAIN, REFINEMENT_PROBES = 1.6, 16
 
 
 @dataclass(frozen=True)
@@ -58,8 +55,6 @@ class LeafIndex:
     n_probes: int
     #: Shortlisted points per neighbour wanted.
     surplus: float
-    #: Whether `self_query` goes on to the neighbours of neighbours.
-    refined: bool = False
     #: Whether the leaves hold 8-bit codes.
     coded: bool = False
     #: Added to the square distance from each leaf's centre when choosing probes.
@@ -150,15 +145,9 @@ class LeafIndex:
         places, leaf_ranks = np.hstack(parallel_map(standings, np.array_split(trial, 4)))
         misses = (1 - recall) * (REVERSE_GAIN if for_graph else 1)
         lost = misses * (LOST_IN_PROJECTION if self.axes is not None else LOST_IN_CODES * self.coded)
-        plain, fewer = (
-            int(np.quantile(leaf_ranks, max(1 - gain * (misses - lost), 0))) + 1
-            for gain in (1, REFINEMENT_GAIN)
-        )
-        refined = for_graph and fewer + REFINEMENT_PROBES < plain
-        n_probes = min(max(fewer if refined else plain, 3), len(self.centres))
+        n_probes = min(max(int(np.quantile(leaf_ranks, 1 - misses + lost)) + 1, 3), len(self.centres))
         tuned = replace(
             self,
-            refined=refined,
             n_probes=min(n_probes, MOST_COMPARISONS // LEAF_ROWS) if capped else n_probes,
             surplus=float(np.quantile(places, 1 - lost) + 1) / (k + 1),
         )
@@ -212,24 +201,7 @@ class LeafIndex:
             search, [(index, own[part]) for index, own in groups for part in slices(len(own), BATCH)]
         )
         found.offer_reverse()
-        if self.refined:
-            self._refine(found, groups[0][1])
         return found
-
-    def _refine(self, found: Neighbours, rows: Array) -> None:
-        links, leaf_of = links_of(found.indices), np.empty(len(self.rows), np.int32)
-        leaf_of[self.order] = np.repeat(np.arange(len(self.centres)), np.diff(self.bounds))
-
-        def refine(part: slice) -> None:
-            own = rows[part]
-            candidates = second_neighbours(links, leaf_of, own, self._probes(self._points[own]))
-            found.offer(
-                own,
-                *ranked(self.rows[own], self.rows, candidates, found.indices.shape[1], self.scaling.scale),
-            )
-
-        parallel_map(refine, slices(len(rows), 2048))
-        found.offer_reverse()
 
 
 def _points_of(rows: Array, scaling: Scaling, axes: Array | None) -> Points:

@@ -77,6 +77,7 @@ def test_a_chunk_is_written_whole_or_not_at_all():
 @pytest.mark.parametrize("on_disk", [False, True])
 def test_regrouping_equals_a_stable_sort_in_one_hop_and_two(direct_keys, on_disk, monkeypatch):
     monkeypatch.setattr(regroup, "DIRECT_KEYS", direct_keys)
+    monkeypatch.setattr(regroup, "WAVES", 3)
     rng = np.random.default_rng(0)
     keys, matrix = rng.integers(10, size=130), sparse.random_array((130, 7), density=0.3, rng=0, format="csr")
     with Job(None, None, 2) as job:

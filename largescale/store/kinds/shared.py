@@ -34,6 +34,9 @@ UPGRADES: dict[str, Upgrade] = {
     "stages.graph_regression:LearnedLists": becomes("learned-lists"),
     "stages.neighbours:NeighbourLists": becomes("neighbour-lists"),
     "numerics.metrics:Metric": becomes("metric"),
-    "numerics.leaves:LeafIndex": becomes("leaf-index"),
+    "numerics.leaves:LeafIndex": lambda fields: (
+        "leaf-index",
+        {k: v for k, v in fields.items() if k != "refined"},
+    ),
     "numerics.scaling:Scaling": becomes("scaling"),
 }
