@@ -4,7 +4,8 @@
     python benchmarks/grow.py embedding 16 30000000 out/narrow-30m
     python benchmarks/grow.py gaussian 16 2000000 out/gaussian-2m
 
-A smaller set is a prefix of a larger one, and has the same labels, unless it is --sorted by class.
+A smaller set is a prefix of a larger one, and has the same labels, unless it is --sorted by class or
+of `clusters`, whose number grows with the rows.
 """
 
 import argparse
@@ -64,22 +65,23 @@ def gaussian(width):
     )
 
 
-def clusters(width):
-    """Each class is four overlapping Gaussian clusters of full rank, with a spread of 1 in every direction."""
-    centres = np.random.default_rng(0).standard_normal((4 * N_CLASSES, int(width)), np.float32) * 1.5
+def clusters(width, n_rows):
+    """Round Gaussian clusters of full rank, about 250,000 rows each, scattered around their class's centre."""
+    width, rng, each = int(width), np.random.default_rng(0), max(n_rows // (250_000 * N_CLASSES), 1)
+    centres = 1.5 * (rng.normal(size=(N_CLASSES, 1, width)) + rng.normal(size=(N_CLASSES, each, width)))
 
     def draw(classes, rng):
-        noise = rng.standard_normal((len(classes), int(width)), np.float32)
-        return centres[4 * classes + rng.integers(4, size=len(classes))] + noise
+        noise = rng.standard_normal((len(classes), width), np.float32)
+        return centres[classes, rng.integers(each, size=len(classes))] + noise
 
-    return draw, int(width), np.float32
+    return draw, width, np.float32
 
 
 KINDS = {kind.__name__: kind for kind in (images, embedding, gaussian, clusters)}
 
 
 def grow(kind, source, n_rows, out, by_class=False):
-    draw, width, dtype = KINDS[kind](source)
+    draw, width, dtype = clusters(source, n_rows) if kind == "clusters" else KINDS[kind](source)
     out, chunk = Path(out), 8192 if width > 64 else 131072
     truth = np.random.default_rng(1).integers(N_CLASSES, size=n_rows, dtype=np.int8)
     truth = np.sort(truth) if by_class else truth

@@ -62,7 +62,7 @@ def _parts(
 def _join(
     number: int, found: Regroup, firsts: Array, labelled: Array, out: Results, block_rows: int
 ) -> tuple[Array, Array]:
-    """The pairs of parts that share a row of this block, and the parts of its labelled rows."""
+    """Pairs that join the parts which share a row of this block, and the parts of its labelled rows."""
     ids, tiles, parts = found.receive(number)
     rows, parts = ids - number * block_rows, firsts[tiles] + parts
     chosen = np.empty(rows.max() + 1, np.int64)
@@ -70,4 +70,12 @@ def _join(
     out.put(number, chosen.astype(np.min_scalar_type(firsts[-1])))
     own = labelled[labelled // block_rows == number] - number * block_rows
     other = chosen[rows] != parts
-    return np.unique(chosen[rows][other] * firsts[-1] + parts[other]), np.unique(chosen[own])
+    pairs = np.unique(chosen[rows][other] * firsts[-1] + parts[other])
+    return _spanning(pairs, firsts[-1]), np.unique(chosen[own])
+
+
+def _spanning(pairs: Array, n_parts: int) -> Array:
+    """At most one pair for each part, joining the same parts. The driver holds those of every block."""
+    met, ends = np.unique(np.concatenate(np.divmod(pairs, n_parts)), return_inverse=True)
+    component = _components(sparse.coo_array((np.ones(len(pairs)), np.split(ends, 2)), (len(met),) * 2))[1]
+    return met[np.unique(component, return_index=True)[1]][component] * n_parts + met

@@ -16,7 +16,6 @@ from largescale.linalg.projection import FURTHEST, projected
 from largescale.linalg.scaling import Scaling, power_of_two_scaling
 from largescale.linalg.threads import map_rows
 
-MOST_COPIES = 4
 SKETCH_WIDTH = 96
 HASHED_WIDTH = 8192
 #: Patches are planned this full, which leaves room for the error of the sample.
@@ -55,9 +54,9 @@ class Sketch:
         return map_rows(lambda part: np.clip(_hashed(part) @ self.axes, -FURTHEST, FURTHEST), rows, 1024)
 
 
-def _nearest_cells(points: Array, centres: Array) -> tuple[Array, Array]:
+def _nearest_cells(points: Array, centres: Array, copies: int) -> tuple[Array, Array]:
     """Each point's nearest few cells, and their square distances over that of the nearest."""
-    n, norms = min(MOST_COPIES, len(centres)), square_norms(centres)
+    n, norms = min(copies, len(centres)), square_norms(centres)
 
     def nearest(part: Array) -> Array:
         squares = part @ (-2 * centres.T)
@@ -74,11 +73,11 @@ def _nearest_cells(points: Array, centres: Array) -> tuple[Array, Array]:
     return found[:, 0].astype(np.int64), found[:, 1] / found[:, 1, :1]
 
 
-def _reach(centres: Array, first: Array, second: Array, shared: float) -> float:
+def _reach(centres: Array, first: Array, second: Array, shared: float, copies: int) -> float:
     """The least ratio of square distances at which a share of these pairs have a cell in common."""
     (cells, ratios), (other_cells, other_ratios) = (
-        _nearest_cells(first, centres),
-        _nearest_cells(second, centres),
+        _nearest_cells(first, centres, copies),
+        _nearest_cells(second, centres, copies),
     )
     both = np.maximum(ratios[:, :, None], other_ratios[:, None, :])
     needed = np.where(cells[:, :, None] == other_cells[:, None, :], both, np.inf).min(axis=(1, 2))
@@ -94,6 +93,8 @@ class Partition:
     reach: float
     #: Each cell's first patch. A cell that position cannot split, such as a crowd of duplicates, has several.
     firsts: Array
+    #: The most patches that a row is in.
+    copies: int
 
     @property
     def n_patches(self) -> int:
@@ -109,6 +110,7 @@ class Partition:
         patch_rows: int,
         least: int,
         seed: int,
+        copies: int,
     ) -> "Partition":
         """Plan patches of `least` to `patch_rows` rows. A share `shared` of `pairs` should meet in one."""
         sketch, rng = Sketch.fit(sample, seed), np.random.default_rng(seed)
@@ -116,8 +118,8 @@ class Partition:
         capacity = FILL * patch_rows * len(points) / n_rows
 
         def loads(centres: Array) -> tuple[float, Array]:
-            reach = _reach(centres, *ends, shared)
-            cells, ratios = _nearest_cells(points, centres)
+            reach = _reach(centres, *ends, shared, copies)
+            cells, ratios = _nearest_cells(points, centres, copies)
             return reach, np.bincount(cells[ratios <= reach], minlength=len(centres))
 
         def without_strays(centres: Array) -> Array:
@@ -136,11 +138,12 @@ class Partition:
             centres = without_strays(np.concatenate(parts))
         centres = without_strays(centres)
         reach, load = loads(centres)
-        return cls(sketch, centres, reach, np.r_[0, np.cumsum(np.ceil(load / capacity).clip(1).astype(int))])
+        firsts = np.r_[0, np.cumsum(np.ceil(load / capacity).clip(1).astype(int))]
+        return cls(sketch, centres, reach, firsts, copies)
 
     def assign(self, rows: Block, ids: Array) -> tuple[Array, Array, Array]:
         """Each row's home patch; then, for every copy, its row's position and its patch."""
-        cells, ratios = _nearest_cells(self.sketch(rows), self.centres)
+        cells, ratios = _nearest_cells(self.sketch(rows), self.centres, self.copies)
         patches = self.firsts[cells] + _scrambled(ids)[:, None] % np.diff(self.firsts)[cells]
         positions, ranks = np.nonzero(ratios <= self.reach)
         return patches[:, 0], positions, patches[positions, ranks]

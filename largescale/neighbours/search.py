@@ -15,7 +15,7 @@ from largescale.engine.stage import Results, Stage
 from largescale.errors import InputError
 from largescale.neighbours.lists import Neighbours
 from largescale.neighbours.metrics import LEAF_METRICS, Metric
-from largescale.neighbours.partition import MOST_COPIES, Partition
+from largescale.neighbours.partition import Partition
 from largescale.store.stores import Column
 
 #: Rows whose true neighbours are found by exact search, to measure recall and to set the patches' overlap.
@@ -24,6 +24,8 @@ TRIAL_ROWS = 128
 ROWS_PER_TRIAL, MOST_TRIAL_ROWS = 1024, 512
 #: The shares of true neighbours that a model aims for, in one patch and across several.
 RECALL_ALONE, RECALL_ACROSS = 0.98, 0.94
+#: A row is in at most so many patches: for a model, and where the user asks for a recall. Few need them all.
+MOST_COPIES, MOST_COPIES_ASKED = 4, 10
 SAMPLE_PER_PATCH = 600
 #: A patch holds this many values, which is the most rows for embeddings of 384 columns.
 PATCH_VALUES = 384 * 2**18
@@ -44,6 +46,10 @@ class Search:
     def misses(self, n_patches: int) -> float:
         """The share of true neighbours that may be missed."""
         return 1 - (self.recall or (RECALL_ALONE if n_patches == 1 else RECALL_ACROSS))
+
+    @property
+    def most_copies(self) -> int:
+        return MOST_COPIES if self.recall is None else MOST_COPIES_ASKED
 
     def patch_size(self, data: Dataset) -> int:
         if self.patch_rows is not None:
@@ -88,7 +94,7 @@ class Search:
 
     def block_bytes(self, data: Dataset) -> float:
         """The peak of sending a block to its patches, or of merging its lists."""
-        copies = 1 if data.shape[0] <= self.patch_size(data) else MOST_COPIES
+        copies = 1 if data.shape[0] <= self.patch_size(data) else self.most_copies
         sending = copies * (data.row_bytes + 50) + 4 * min(data.shape[1], 144) + 80
         sending += 4 * data.width * (self.metric.name != "euclidean")
         merging = (1 + 2 * copies) * 8 * self.n_neighbors
@@ -209,7 +215,9 @@ def _plan(taken: Results, places: list[Array], search: Search, n_rows: int) -> P
     sample, *pairs = (rows[group] for group in places)
     assert search.patch_rows is not None
     sizes = n_rows, search.patch_rows, search.n_neighbors + 2
-    return Partition.fit(sample, tuple(pairs), 1 - search.misses(2) / 2, *sizes, search.seed)
+    return Partition.fit(
+        sample, tuple(pairs), 1 - search.misses(2) / 2, *sizes, search.seed, search.most_copies
+    )
 
 
 def _scatter(

@@ -54,6 +54,20 @@ def test_a_higher_recall_can_be_asked_for(patch_rows):
     )
 
 
+def test_the_recall_that_is_asked_for_is_reached_across_many_patches():
+    X = rows(40_000, 16).astype(np.float32)
+    nearest = NearestNeighbors(n_neighbors=11).fit(X).kneighbors(X[:2000])[0][:, -1:] * (1 + 1e-5)
+    assert (ls.knn_graph(X, 10, recall=0.98, patch_rows=4000).distances[:2000] <= nearest).mean() > 0.97
+
+
+@pytest.mark.parametrize("recall", [0.9, 0.98])
+def test_the_recall_that_is_asked_for_is_reached_on_rows_with_no_structure(recall, monkeypatch):
+    monkeypatch.setattr("largescale.neighbours.leaves.MOST_COMPARISONS", 1000)
+    X = rows(12_000, 64).astype(np.float32)
+    nearest = NearestNeighbors(n_neighbors=11).fit(X).kneighbors(X[:2000])[0][:, -1:] * (1 + 1e-5)
+    assert (ls.knn_graph(X, 10, recall=recall).distances[:2000] <= nearest).mean() > recall - 0.01
+
+
 @pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (0, 1e-20), (0, 1e20)])
 def test_units_and_origin_do_not_matter(offset, scale):
     X = rows(500, 5)
