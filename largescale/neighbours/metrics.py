@@ -134,7 +134,7 @@ class Metric:
         return self._from_euclidean(found)
 
     def search_distinct(
-        self, rows: Array, k: int, engine: str, seed: int, recall: float, guests: Array, capped: bool
+        self, rows: Array, k: int, engine: str, seed: int, recall: float, guests: Array, capped: bool = True
     ) -> Neighbours:
         """The same among the distinct rows. A copy lists the first of its kind, then its neighbours."""
         firsts, kinds = distinct_rows(rows)
