@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from largescale.store.marker import FORMAT
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.insert(0, str(TESTS / "store"))
-from test_released_formats import answers  # noqa: E402
+from test_released_formats import answers, as_table  # noqa: E402
 
 
 def fits():
@@ -31,6 +32,13 @@ def fits():
     yield "default", ls.SemiSupervisedClassifier().fit(named, y), X
     yield "default-table", ls.SemiSupervisedClassifier().fit(X * [1, 1, 100, 1, 1], y), X
     yield "default-text", ls.SemiSupervisedClassifier().fit(wide, y), wide.toarray()
+    yield "default-merged", ls.SemiSupervisedClassifier(max_anchors=12).fit(X, y), X
+    yield "default-own-graph", ls.SemiSupervisedClassifier(graph=sparse.eye_array(48, k=3)).fit(X, y), X
+    yield "default-categories", ls.SemiSupervisedClassifier().fit(as_table(X), y), X
+    with mock.patch.multiple("largescale.neighbours.leaves", EXACT_ROWS=0, TRIAL_SHORTLIST=0, LEAST_CODED=0):
+        coded = ls.SemiSupervisedClassifier().fit(X, y)
+    yield "default-coded", coded, X
+    yield "graph-kernel", ls.SSGReLSR(kernel="graph", n_components=16).fit(X, y), X
     yield "nystrom", ls.LSR(kernel="rbf", n_components=10).fit(X, y), X
     yield "sparse", ls.ReLSR().fit(wide, y), wide.toarray()
     yield "knn", ls.SSGReLSR().fit(X, y), X

@@ -79,16 +79,15 @@ def fit_anchors(
     )
     opinions, prior = checks.opinions, checks.prior
     usual = usual_weights(opinions.names, opinions.leakage, settings.table_axes is not None, len(labels) / c)
-    stacking = checks.evidence, labels.codes[checks.checked], prior.sampled, usual
+    held_codes = labels.codes[checks.checked]
+    stacking = checks.evidence, held_codes, prior.sampled, usual
     stack = fit_stack(*stacking)
     ours = HeldScores(checks.checked, cross_fitted(*stacking), stack.noise)
 
     scorer = Scorer.of(opinions, stack)
     scores = scorer.scores(LinkedRows(anchors.features, own_links(np.arange(len(anchors)), len(anchors))))
     if settings.class_prior is None:
-        prior = refined_prior(
-            prior, scores, anchors.masses, labels, ours.scores.argmax(axis=1) == stacking[1]
-        )
+        prior = refined_prior(prior, scores, anchors.masses, labels, ours.scores.argmax(axis=1) == held_codes)
     offsets = stack.offsets + np.log(prior.factors(odds(scores), anchors.masses))
     scorer = replace(scorer, offsets=offsets, shares=prior.shares).extended(
         everywhere, known, opinions.projection, settings.seed

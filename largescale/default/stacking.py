@@ -38,12 +38,16 @@ class Stack:
         return softened(softmax(self.scores(evidence) + np.log(shares, dtype=np.float32)), self.noise, shares)
 
 
+def _affordable(n_classes: int) -> slice:
+    return slice(max(MOST_SCORES // n_classes, 1))
+
+
 def fit_stack(evidence: Array, codes: Array, shares: Array, usual: Array, with_offsets: bool = True) -> Stack:
     """The most probable non-negative weights near `usual`, the offsets and the noise: EM with Newton steps.
 
     `evidence` is (experts, labels, classes), and `shares` are those that the labels were drawn with.
     """
-    some = slice(max(MOST_SCORES // len(shares), 1))
+    some = _affordable(len(shares))
     evidence, codes = np.ascontiguousarray(evidence[:, some]), codes[some]
     n, c = len(codes), len(shares)
     # A few labels can speak against every expert by chance, so it takes many to silence one.
@@ -88,7 +92,7 @@ def cross_fitted(evidence: Array, codes: Array, shares: Array, usual: Array) -> 
         np.argsort(np.argsort(codes, kind="stable")) % STACK_FOLDS,
     )
     for fold in np.unique(folds):
-        others = np.flatnonzero(folds != fold)[: max(MOST_SCORES // len(shares), 1)]
+        others = np.flatnonzero(folds != fold)[_affordable(len(shares))]
         scores[folds == fold] = fit_stack(evidence[:, others], codes[others], shares, usual).scores(
             evidence[:, folds == fold]
         )

@@ -14,7 +14,7 @@ from largescale.blocks import Array, Block, stack
 from largescale.engine.stage import Stage
 
 #: With more keys and senders than this, rows travel in two hops.
-DIRECT_KEYS = 512
+DIRECT_KEYS = 256
 #: The second hop goes in this many waves. Each deletes what it has passed on, so little is stored twice.
 WAVES = 8
 

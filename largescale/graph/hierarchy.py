@@ -25,6 +25,7 @@ from largescale.graph.coarsening import (
 )
 from largescale.graph.components import find_components
 from largescale.graph.edges import ListEdges
+from largescale.graph.embedding import SEARCH_WIDTH
 from largescale.graph.tiles import Edges, Tile, cut_into_tiles, cutting_bytes, in_row_order, tile_rows
 from largescale.graph.weights import list_weights
 from largescale.linalg.kmeans import cell_sums
@@ -42,6 +43,8 @@ GROUP_EDGES = 48
 CROWD = 16
 #: The rows that are kept at hand, so that nothing after the fit has to read them all.
 SAMPLE_ROWS = 16_000
+#: What merging a tile holds for each of its edges.
+EDGE_BYTES = 60
 
 
 class SampledRows(NamedTuple):
@@ -71,11 +74,18 @@ class Merged(NamedTuple):
     weights: sparse.csr_array
 
 
+def _row_bytes(width: int) -> int:
+    """What merging a tile holds for each of its rows."""
+    return 6 * width + 60
+
+
 def hierarchy_needs(features: Dataset, patch_rows: int, degree: float, n_groups: int) -> Needs:
     m, d = features.shape
     n_groups = min(n_groups, m)
     # Only the rows at home in a tile bring their edges.
-    tile = tile_rows(m, patch_rows) * (6 * min(d, 48) + 60) + min(m, patch_rows) * 60 * degree
+    tile = (
+        tile_rows(m, patch_rows) * _row_bytes(min(d, SEARCH_WIDTH)) + min(m, patch_rows) * EDGE_BYTES * degree
+    )
     top = min(TILE_SURPLUS * n_groups, m) * (8 * d + 60 * (degree if m <= n_groups else GROUP_EDGES))
     task = max(tile, top, cutting_bytes(m, patch_rows, degree), features.pass_bytes(8 * d + 200))
     return Needs(
@@ -101,7 +111,7 @@ def _build(stage: Stage, features: Dataset, searched: Dataset, edges: Edges, n_g
     tiles, title = cut_into_tiles(stage, features, edges), "Grouping similar rows"
     n_components = find_components(stage, tiles, None, np.empty(0, np.int64)).n_components
     needs = hierarchy_needs(features, edges.patch_rows, edges.degree, n_groups)
-    per_row, per_edge = 6 * searched.shape[1] + 60, 60
+    per_row, per_edge = _row_bytes(searched.shape[1]), EDGE_BYTES
 
     points = tiles.gather_columns(stage, title, searched.rows)
     lists = tiles.gather_columns(stage, title, edges.lists.indices) if isinstance(edges, ListEdges) else None

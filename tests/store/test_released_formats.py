@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import largescale as ls
@@ -11,10 +12,17 @@ import largescale as ls
 ARCHIVES = sorted((Path(__file__).parents[1] / "released").glob("format-*.zip"))
 
 STORED = ["transduction_", "label_distributions_", "unreached_", "coef_", "objective_"]
-STORED += ["estimated_accuracy_", "sample_weights_"]
+STORED += ["estimated_accuracy_", "sample_weights_", "novelty_"]
+
+
+def as_table(rows):
+    """With a column of categories and some empty cells."""
+    table = pd.DataFrame(np.where(rows < -1.5, np.nan, rows), columns=list("vwxyz"))
+    return table.assign(side=np.where(rows[:, 0] > 1, "left", "right"))
 
 
 def answers(opened, rows):
+    rows = as_table(rows) if "side" in getattr(opened, "feature_names_in_", ()) else rows
     found = {name: np.asarray(getattr(opened, name)) for name in STORED if hasattr(opened, name)}
     if (graph := opened if isinstance(opened, ls.Graph) else getattr(opened, "graph_", None)) is not None:
         found["graph"] = graph.to_scipy().toarray()
@@ -22,6 +30,10 @@ def answers(opened, rows):
             found["ids"] = np.concatenate(list(graph.ids()))
     if hasattr(opened, "predict"):
         found["predicted"] = getattr(opened, "predict_proba", opened.predict)(rows)
+    if "novelty_" in found:
+        found["predicted_novelty"] = opened.predict_novelty(
+            rows + 1 if isinstance(rows, np.ndarray) else rows
+        )
     return {name: values.astype(str) if values.dtype == object else values for name, values in found.items()}
 
 
