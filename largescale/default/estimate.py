@@ -33,6 +33,7 @@ HIDDEN = 0.3, 0.35
 NOVEL_ERROR = 0.5, 0.35
 #: Confidences are counted in these bins of log odds.
 BINS = np.linspace(-7, 7, 57)
+LEVELS = (np.arange(40) + 0.5) / 40
 DRAWS = 4000
 
 
@@ -94,8 +95,11 @@ def estimate_accuracy(held: HeldOut, counts: Array, confidence: Array, novelty: 
         curves += rng.beta(*TOWARDS_EVEN, (DRAWS, 1)) * (even - curves)
     chances = expit(curves + rng.normal(0, spread, (DRAWS, 1)))
 
-    every, novel = (chances @ _counted(log_odds, part) for part in (np.ones(len(novelty)), novelty))
+    every = chances @ _counted(log_odds, np.ones(len(novelty)))
+    # Rows are unknown together or not at all: each draw takes those whose novelty is over a random level.
+    over = np.array([_counted(log_odds, novelty > level) for level in LEVELS])
+    novel = (chances * over[rng.integers(len(LEVELS), size=DRAWS)]).sum(axis=1)
     lost = rng.beta(*NOVEL_ERROR, DRAWS) * np.minimum(novel * rng.lognormal(*HIDDEN, DRAWS), every)
     accuracies = (every - lost) / len(confidence)
-    low, middle, high = np.quantile(accuracies, [0.05, 0.5, 0.95]).tolist()
-    return middle, low, high
+    low, high = np.quantile(accuracies, [0.05, 0.95]).tolist()
+    return float(np.clip(accuracies.mean(), low, high)), low, high

@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.datasets import load_digits, make_blobs
 
 import largescale as ls
+from largescale.default.estimate import HeldOut, estimate_accuracy
 
 pytestmark = pytest.mark.filterwarnings("ignore::largescale.GraphWarning")
 X, TRUTH = load_digits(return_X_y=True)
@@ -80,6 +81,13 @@ def test_the_estimate_is_not_misled_by_labels_that_were_picked_for_being_hard():
     assert model.estimated_accuracy_[0] == pytest.approx(
         (model.transduction_ == truth)[y < 0].mean(), abs=0.05
     )
+
+
+def test_the_interval_allows_for_an_unknown_class_that_is_only_suspected():
+    held = HeldOut(np.full(300, 0.99), np.ones(300, bool), np.ones(300), np.ones(300, bool))
+    novelty = np.where(np.arange(1000) < 200, 0.2, 0)
+    estimate, low, high = estimate_accuracy(held, np.array([100, 200]), np.full(1000, 0.99), novelty)
+    assert low < 0.8 and 0.93 < estimate < 0.98 < high
 
 
 def test_one_label_per_class_gives_a_wide_interval_and_flags_nothing():
