@@ -11,14 +11,14 @@ from functools import cached_property
 
 import numpy as np
 
-from largescale.blocks import Array, slices
+from largescale.blocks import Array, slices, square_norms
 from largescale.linalg.pca import principal_axes
 from largescale.linalg.projection import Points, ScaledRows, projected, searchable
 from largescale.linalg.scaling import Scaling, power_of_two_scaling
 from largescale.linalg.threads import parallel_map
 from largescale.neighbours.cells import LEAF_ROWS, Directory, cut_into_leaves
 from largescale.neighbours.leaf_scan import Leaves
-from largescale.neighbours.lists import Neighbours, ranked
+from largescale.neighbours.lists import PRODUCT_ROUNDINGS, Neighbours, in_doubt, offer_exactly, ranked
 
 #: Rows are searched this many at a time.
 BATCH = 1024
@@ -32,16 +32,25 @@ PROJECTED_WIDTHS, LEAST_NARROWING = (96, 192, 384), 6
 LEAST_CODED = 24
 #: The effort is set from one row in this many, within these bounds.
 ROWS_PER_TRIAL, TRIAL_QUERIES = 128, (256, 1024)
+#: A search that must reach its recall tries more rows if they have fewer neighbours than this between them.
+TRIAL_PAIRS = 2560
 #: The trial's shortlist per neighbour, along axes and in codes alone. Needing half rules a form out.
 TRIAL_SHORTLIST, CODED_SHORTLIST = 14, 4
+#: Fewer neighbours than this get as long a trial shortlist, since a few more points on it cost little.
+SHORT_LIST = 7
 #: The parts of the allowed misses that may be left off the shortlist, along axes and in codes alone.
 LOST_IN_PROJECTION, LOST_IN_CODES = 0.3, 0.05
 #: Shortlists are this much longer than k, for what rounding in the products may reorder.
 SPARE = 2
+#: Where that may not do, a shortlist this many times as long is tried, and then every point of the leaves.
+RETRY = 4
 #: The percentage of the usual probes that a guest gets.
 GUEST_EFFORT = 40
-#: Offering each row to those that it lists divides the misses by at least this.
-REVERSE_GAIN = 1.25
+#: Offering each row to those that it lists usually divides the misses by at least this. A search that
+#: must reach its recall checks that on up to so many missed pairs.
+REVERSE_GAIN, REVERSE_TRIALS = 1.25, 128
+#: It raises its effort if the recall would fall short by more than this.
+SHORTFALL = 0.003
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,7 @@ class LeafIndex:
         exact = n <= max(EXACT_ROWS, 4 * TRIAL_SHORTLIST * k) or recall >= 1
         residents = np.arange(n) if guests is None or guests.all() else np.flatnonzero(~guests)
         n_trials = int(np.clip(n // ROWS_PER_TRIAL, *TRIAL_QUERIES))
+        n_trials = n_trials if capped else max(n_trials, TRIAL_PAIRS // k)
         trial = rng.choice(residents, n_trials, replace=len(residents) < n_trials)
         widths = [width for width in PROJECTED_WIDTHS if LEAST_NARROWING * width <= d and not exact]
         forms = [(width, True) for width in [*widths, None] if d >= LEAST_CODED and not exact]
@@ -98,14 +108,14 @@ class LeafIndex:
             index.__dict__.update(_points=points)
             if not exact:
                 index = index._tuned(k, recall, trial, for_graph, capped)
-            if not coded or index.surplus <= index._longest_surplus / 2:
+            if not coded or index.surplus * (k + 1) <= index._trial_shortlist(k) / 2:
                 return index
             del points, index
         raise AssertionError("The last form is always taken.")
 
-    @property
-    def _longest_surplus(self) -> int:
-        return TRIAL_SHORTLIST if self.axes is not None else CODED_SHORTLIST if self.coded else 1
+    def _trial_shortlist(self, k: int) -> int:
+        surplus = TRIAL_SHORTLIST if self.axes is not None else CODED_SHORTLIST
+        return surplus * (max(k, SHORT_LIST) + 1) if self.coded else k + 1
 
     @cached_property
     def _points(self) -> Points:
@@ -128,7 +138,7 @@ class LeafIndex:
 
     def _tuned(self, k: int, recall: float, trial: Array, for_graph: bool, capped: bool) -> "LeafIndex":
         """Set the effort from where some rows' true neighbours stand in the leaves and the shortlist."""
-        keep, leaves, points = (k + 1) * self._longest_surplus, self._leaves, self._points
+        keep, leaves, points = self._trial_shortlist(k), self._leaves, self._points
 
         def standings(rows: Array) -> Array:
             probes, squares = self._directory.nearest(points[rows], len(self.centres))
@@ -140,30 +150,69 @@ class LeafIndex:
                 (self.order[positions][:, :, None] == true.indices[:, None, 1:]).any(axis=2)
             )
             leaf = np.searchsorted(self.bounds, positions[query, place], side="right") - 1
-            return np.array([place, probes.argsort(axis=1)[query, leaf]])
+            ends = rows[query], self.order[positions[query, place]]
+            return np.array([place, probes.argsort(axis=1)[query, leaf], *ends])
 
-        places, leaf_ranks = np.hstack(parallel_map(standings, np.array_split(trial, 4)))
-        misses = (1 - recall) * (REVERSE_GAIN if for_graph else 1)
-        lost = misses * (LOST_IN_PROJECTION if self.axes is not None else LOST_IN_CODES * self.coded)
-        n_probes = min(max(int(np.quantile(leaf_ranks, 1 - misses + lost)) + 1, 3), len(self.centres))
-        tuned = replace(
-            self,
-            n_probes=min(n_probes, MOST_COMPARISONS // LEAF_ROWS) if capped else n_probes,
-            surplus=float(np.quantile(places, 1 - lost) + 1) / (k + 1),
-        )
-        tuned.__dict__.update(_points=points, _leaves=leaves)
+        parts = np.array_split(trial, max(4, len(trial) // 256))
+        places, leaf_ranks, *pairs = np.hstack(parallel_map(standings, parts))
+
+        def missing(misses: float) -> LeafIndex:
+            lost = misses * (LOST_IN_PROJECTION if self.axes is not None else LOST_IN_CODES * self.coded)
+            n_probes = min(max(int(np.quantile(leaf_ranks, 1 - misses + lost)) + 1, 3), len(self.centres))
+            tuned = replace(
+                self,
+                n_probes=min(n_probes, MOST_COMPARISONS // LEAF_ROWS) if capped else n_probes,
+                surplus=float(np.quantile(places, 1 - lost) + 1) / (k + 1),
+            )
+            tuned.__dict__.update(_points=points, _leaves=leaves)
+            return tuned
+
+        tuned = missing((1 - recall) * (REVERSE_GAIN if for_graph else 1))
+        if for_graph and not capped and len(missed := np.flatnonzero(leaf_ranks >= tuned.n_probes)):
+            # A hub does not list the rows that list it, so it offers them nothing.
+            rows, others = (ends[missed[:: -(-len(missed) // REVERSE_TRIALS)]] for ends in pairs)
+            listed = tuned._search(self.rows[others], points[others], k, others).indices == rows[:, None]
+            left = 1 - listed.any(axis=1).mean()
+            if (1 - recall) * (REVERSE_GAIN * left - 1) > SHORTFALL:
+                return missing((1 - recall) / left)
         return tuned
 
     def _search(self, rows: Array, points: Array, k: int, own: Array | None = None) -> Neighbours:
-        keep = int((k + 1) * self.surplus) + SPARE
-        positions, _ = self._leaves.shortlist(points, self._probes(points), keep)
-        if len(short := np.flatnonzero(positions[:, min(k, len(self.rows) - 1)] < 0)):
-            everywhere = np.tile(np.arange(len(self.centres)), (len(short), 1))
-            positions[short] = self._leaves.shortlist(points[short], everywhere, keep)[0]
-        candidates = np.where(positions < 0, -1, self.order[positions])
-        if own is not None:
-            candidates[candidates == own[:, None]] = -1
-        return ranked(rows, self.rows, candidates, k, self.scaling.scale)
+        keep, probes, scale = int((k + 1) * self.surplus) + SPARE, self._probes(points), self.scaling.scale
+
+        def among_nearest(which: Array | slice, keep: int) -> tuple[Neighbours, Array]:
+            """The lists of some queries, and the places of those that rounding leaves in doubt."""
+            positions, squares = self._leaves.shortlist(some := points[which], probes[which], keep)
+            if len(short := np.flatnonzero(positions[:, min(k, len(self.rows) - 1)] < 0)):
+                everywhere = np.tile(np.arange(len(self.centres)), (len(short), 1))
+                positions[short] = self._leaves.shortlist(some[short], everywhere, keep)[0]
+            candidates = np.where(positions < 0, -1, self.order[positions])
+            if own is not None:
+                candidates[candidates == own[which, None]] = -1
+            found = ranked(rows[which], self.rows, candidates, k, scale)
+            # Codes that cannot tell rows apart have given way to float32 already.
+            if self.coded or self.axes is not None:
+                return found, short[:0]
+            return found, in_doubt(found, scale, self._least_left_out(some, positions, squares))
+
+        found, doubtful = among_nearest(slice(None), keep)
+        if not len(doubtful):
+            return found
+        (found.indices[doubtful], found.distances[doubtful]), still = among_nearest(doubtful, RETRY * keep)
+        for leaf in np.unique(visited := probes[doubtful := doubtful[still]]):
+            members = self.order[self.bounds[leaf] : self.bounds[leaf + 1]]
+            offer_exactly(
+                found, doubtful[(visited == leaf).any(axis=1)], rows, self.rows, members, scale, own
+            )
+        return found
+
+    def _least_left_out(self, points: Array, positions: Array, squares: Array) -> Array:
+        """The least true square distance of a point that is not on a shortlist in float32."""
+        eps, leaf = np.finfo(np.float32).eps, np.searchsorted(self.bounds, positions[:, 0], side="right") - 1
+        products = PRODUCT_ROUNDINGS * eps * square_norms(points - self.centres[leaf])
+        # The points themselves were rounded when they were scaled.
+        cutoffs = np.sqrt((squares.max(axis=1) - products).clip(0)) - eps * np.sqrt(square_norms(points))
+        return cutoffs.clip(0) ** 2
 
     def query(self, rows: Array, k: int) -> Neighbours:
         """The k nearest indexed rows of each of `rows`."""

@@ -11,6 +11,10 @@ from largescale.linalg.threads import parallel_map
 from largescale.linalg.vectors import byte_square
 
 INFINITE_BITS = 0x7F800000
+#: Expanding |q − p|² into products gets it wrong by up to about this many roundings of |q|².
+PRODUCT_ROUNDINGS = 32
+#: Square distances that differ by less than this share count as equal.
+TIE = 2e-4
 
 
 class Neighbours(NamedTuple):
@@ -130,21 +134,51 @@ def _keep_nearest(candidates: Array, bits: Array, indices: Array, nearest: Array
                 indices[i, place], nearest[i, place] = key & 0xFFFFFFFF, key >> 32
 
 
-def ranked(queries: Array, rows: Array, candidates: Array, k: int, scale: float) -> Neighbours:
-    """The k nearest of each query's distinct candidates, by euclidean distances from exact differences.
-
-    `scale` is a power of two near the rows' spread, which keeps the squares within float32's range.
-    """
-    candidates = _ids(candidates)
+def _distances(queries: Array, rows: Array, candidates: Array, scale: float) -> Array:
     distances = np.empty(candidates.shape, np.float32)
     if queries.dtype == rows.dtype == np.uint8 and rows.shape[1] < 2**31 // 255**2:
         _byte_distances(queries, rows, candidates, distances)
     else:
         unit = np.array([1, 1 / scale], np.result_type(queries, rows, np.float32))
         _dense_distances(queries, rows, candidates, unit, distances)
-    found = Neighbours.empty(len(queries), k)
+    return distances
+
+
+def ranked(queries: Array, rows: Array, candidates: Array, k: int, scale: float) -> Neighbours:
+    """The k nearest of each query's distinct candidates, by euclidean distances from exact differences.
+
+    `scale` is a power of two near the rows' spread, which keeps the squares within float32's range.
+    """
+    candidates, found = _ids(candidates), Neighbours.empty(len(queries), k)
+    distances = _distances(queries, rows, candidates, scale)
     _keep_nearest(candidates, distances.view(np.int32), found.indices, found.distances.view(np.int32))
     return found
+
+
+def in_doubt(found: Neighbours, scale: float, least_left_out: Array) -> Array:
+    """The queries whose shortlists may have left out a nearer row than those `found`.
+
+    `least_left_out` is the least square distance that such a row could have, in units of `scale`.
+    """
+    furthest = (found.distances[:, -1].astype(np.float64) / scale) ** 2
+    return np.flatnonzero((1 - TIE) * furthest > np.maximum(least_left_out, 0))
+
+
+def offer_exactly(
+    found: Neighbours,
+    which: Array,
+    queries: Array,
+    rows: Array,
+    members: Array,
+    scale: float,
+    own: Array | None = None,
+) -> None:
+    """Offer some queries all the `members` of `rows` but their `own`, by exact differences. It is slow."""
+    for part in slices(len(which), 256):
+        candidates = np.tile(_ids(members), (len(some := which[part]), 1))
+        if own is not None:
+            candidates[candidates == own[some, None]] = -1
+        found.offer(some, candidates, _distances(queries[some], rows, candidates, scale))
 
 
 @kernel

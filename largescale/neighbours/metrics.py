@@ -13,7 +13,14 @@ from largescale.linalg.scaling import power_of_two_scaling
 from largescale.linalg.threads import map_rows, parallel_map
 from largescale.neighbours.copies import distinct_rows
 from largescale.neighbours.leaves import EXACT_ROWS, LeafIndex
-from largescale.neighbours.lists import Neighbours, ranked, sparse_search
+from largescale.neighbours.lists import (
+    PRODUCT_ROUNDINGS,
+    Neighbours,
+    in_doubt,
+    offer_exactly,
+    ranked,
+    sparse_search,
+)
 
 #: Metrics that order neighbours as euclidean distance does, on the rows or on their directions.
 LEAF_METRICS = ("euclidean", "l2", "sqeuclidean", "cosine")
@@ -55,7 +62,12 @@ def _exact_euclidean(queries: Array, rows: Array, k: int) -> Neighbours:
         best, *others = parallel_map(shortlist, slices(len(rows), 8192))
     for other in others:
         best.offer(everyone, *other)
-    return ranked(queries, rows, best.indices, k, scaling.scale)
+    found = ranked(queries, rows, best.indices, k, scaling.scale)
+    errors = PRODUCT_ROUNDINGS * np.finfo(dtype).eps * query_norms[:, 0]
+    doubtful = in_doubt(found, scaling.scale, best.distances[:, -1] - errors)
+    for part in slices(len(rows), 512) if len(doubtful) else ():
+        offer_exactly(found, doubtful, queries, rows, np.arange(part.start, part.stop), scaling.scale)
+    return found
 
 
 @dataclass(frozen=True)

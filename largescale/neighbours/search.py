@@ -22,6 +22,8 @@ from largescale.store.stores import Column
 TRIAL_ROWS = 128
 #: Where the user asks for a recall, a larger search can afford to measure it better.
 ROWS_PER_TRIAL, MOST_TRIAL_ROWS = 1024, 512
+#: It then also takes enough rows to have this many neighbours between them.
+LEAST_TRIAL_PAIRS = 640
 #: The shares of true neighbours that a model aims for, in one patch and across several.
 RECALL_ALONE, RECALL_ACROSS = 0.98, 0.94
 #: A row is in at most so many patches: for a model, and where the user asks for a recall. Few need them all.
@@ -126,7 +128,7 @@ def _build(stage: Stage, data: Dataset, search: Search) -> NeighbourLists:
     # It takes more rows to set an overlap than to measure recall, and more still to see rarer misses.
     n_trials = TRIAL_ROWS // 2 if m <= patch_rows else TRIAL_ROWS * (3 if search.misses(2) < 0.01 else 1)
     if search.recall is not None:
-        n_trials = max(n_trials, min(m // ROWS_PER_TRIAL, MOST_TRIAL_ROWS))
+        n_trials = max(n_trials, min(max(m // ROWS_PER_TRIAL, LEAST_TRIAL_PAIRS // k), MOST_TRIAL_ROWS))
     trial = data.sample(n_trials, search.seed)
     truth = stage.checkpoint(lambda part: _true_neighbours(part, data, search, trial))
     partition, n_patches = None, 1

@@ -5,9 +5,11 @@ import pytest
 import zarr
 from problems import true_distances
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
 import largescale as ls
+from largescale.neighbours.metrics import Metric
 
 
 def rows(m, d, seed=0):
@@ -66,6 +68,53 @@ def test_the_recall_that_is_asked_for_is_reached_on_rows_with_no_structure(recal
     X = rows(12_000, 64).astype(np.float32)
     nearest = NearestNeighbors(n_neighbors=11).fit(X).kneighbors(X[:2000])[0][:, -1:] * (1 + 1e-5)
     assert (ls.knn_graph(X, 10, recall=recall).distances[:2000] <= nearest).mean() > recall - 0.01
+
+
+def sampled_recall(X, k, **options):
+    nearest = NearestNeighbors(n_neighbors=k + 1).fit(X).kneighbors(X[:3000])[0][:, -1:] * (1 + 1e-5)
+    return (ls.knn_graph(X, k, **options).distances[:3000] <= nearest).mean()
+
+
+@pytest.mark.parametrize(("k", "recall"), [(1, 0.98), (2, 0.9), (15, 0.8)])
+@pytest.mark.parametrize("spread", [0, 0.7])
+def test_the_recall_is_reached_for_short_lists_and_among_hubs(k, recall, spread):
+    X = rows(12_000, 48) * np.exp(spread * rows(12_000, 1, 1))
+    assert sampled_recall(X, k, recall=recall) > recall - 0.01
+
+
+def fine_detail(kind, m, d):
+    """Rows whose neighbours differ by less than float32 products of the whole rows can show."""
+    rng, X = np.random.default_rng(1), rows(m, 6) @ rows(6, d, 1)
+    if kind == "near copies":
+        return (1e4 * rows(m // 40, d, 2)[rng.integers(m // 40, size=m)] + X / 3).astype(np.float32)
+    X[:, 0] = (
+        np.where(rng.random(m) < 0.3, 999999999, X[:, 0]) if kind == "sentinel" else 1e3 * (np.arange(m) % 99)
+    )
+    return X
+
+
+@pytest.mark.filterwarnings("ignore::largescale.GraphWarning")
+@pytest.mark.parametrize("kind", ["near copies", "sentinel", "code"])
+@pytest.mark.parametrize(
+    ("m", "d", "patch_rows"), [(1500, 70, None), (4400, 8, None), (4400, 70, None), (4400, 8, 1500)]
+)
+def test_fine_detail_beside_large_differences_is_searched_and_measured(kind, m, d, patch_rows):
+    graph = ls.knn_graph(X := fine_detail(kind, m, d), 10, patch_rows=patch_rows)
+    table = cdist(X[::11], X)
+    np.testing.assert_allclose(graph.distances[::11], np.take_along_axis(table, graph.indices[::11], 1), 1e-4)
+    recall = (graph.distances[::11] <= np.sort(table, axis=1)[:, 10:11] * (1 + 1e-4)).mean()
+    assert graph.recall == pytest.approx(recall, abs=0.03)
+    # Patches are placed by products alone, so they cut a crowd that those cannot tell apart at random.
+    if not (kind == "sentinel" and patch_rows):
+        assert recall == 1 if m < 4096 else recall > 0.97
+
+
+@pytest.mark.parametrize("kind", ["near copies", "sentinel", "code"])
+@pytest.mark.parametrize("d", [8, 70])
+def test_the_search_that_recall_is_measured_by_is_exact(kind, d):
+    X = fine_detail(kind, 2000, d)
+    found = Metric("euclidean").exact(X[:64], X, 11)
+    np.testing.assert_allclose(found.distances, np.sort(cdist(X[:64], X), axis=1)[:, :11], rtol=2e-4)
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (0, 1e-20), (0, 1e20)])
