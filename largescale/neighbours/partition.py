@@ -20,6 +20,10 @@ SKETCH_WIDTH = 96
 HASHED_WIDTH = 8192
 #: Patches are planned this full, which leaves room for the error of the sample.
 FILL = 0.85
+#: A cell has long tails if a hundredth of its points lie this many times as far from its middle as most do.
+LONG_TAIL = 3
+#: It is then cut as if no point lay beyond this share of the median distance, which cuts it by direction.
+CORE = 0.5
 
 
 def _scrambled(ids: Array) -> Array:
@@ -52,6 +56,16 @@ class Sketch:
         if self.scaling is not None:
             return projected(rows, self.scaling, self.axes)
         return map_rows(lambda part: np.clip(_hashed(part) @ self.axes, -FURTHEST, FURTHEST), rows, 1024)
+
+
+def _pulled_in(points: Array) -> Array:
+    """Without long tails, on which k-means would spend its centres and leave the crowded middle whole."""
+    offsets = points - (middle := np.median(points, axis=0))
+    lengths = np.sqrt(square_norms(offsets))[:, None]
+    usual, far = np.quantile(lengths, [0.5, 0.99]).tolist()
+    if not 0 < LONG_TAIL * usual < far:
+        return points
+    return middle + offsets * (CORE * usual / np.maximum(lengths, CORE * usual))
 
 
 def _nearest_cells(points: Array, centres: Array, copies: int) -> tuple[Array, Array]:
@@ -134,7 +148,9 @@ class Partition:
             homes, parts = nearest_centre(points, centres), []
             for cell, n in enumerate(np.ceil(load / capacity).astype(int)):
                 members = points[homes == cell] if n > 1 else points[:0]
-                parts.append(kmeans(members, n, rng) if len(members) > 2 * least else centres[[cell]])
+                parts.append(
+                    kmeans(_pulled_in(members), n, rng) if len(members) > 2 * least else centres[[cell]]
+                )
             centres = without_strays(np.concatenate(parts))
         centres = without_strays(centres)
         reach, load = loads(centres)

@@ -82,6 +82,13 @@ def test_the_recall_is_reached_for_short_lists_and_among_hubs(k, recall, spread)
     assert sampled_recall(X, k, recall=recall) > recall - 0.01
 
 
+@pytest.mark.parametrize("tails", ["lognormal", "cauchy"])
+def test_long_tails_do_not_leave_the_middle_to_be_cut_at_random(tails):
+    X = np.exp(2 * rows(12_000, 9) @ rows(9, 40, 1) / 3) if tails == "lognormal" else rows(12_000, 12)
+    X = X / rows(12_000, 12, 1) if tails == "cauchy" else X
+    assert sampled_recall(X, 10, patch_rows=4000) > 0.96
+
+
 def fine_detail(kind, m, d):
     """Rows whose neighbours differ by less than float32 products of the whole rows can show."""
     rng, X = np.random.default_rng(1), rows(m, 6) @ rows(6, d, 1)
