@@ -90,8 +90,8 @@ class Explanation:
             lines.append(
                 "No labelled row is near it in the graph."
                 if self.has_graph
-                else "This model has no graph, and its data is gone or has changed. To list the nearest "
-                "labelled rows, name the data with --data (data= in Python)."
+                else "This model has no neighbour lists, and its data is gone, has changed or has no "
+                "features. To list the nearest labelled rows, name the data with --data (data= in Python)."
             )
         table = [
             [f"{other.weight:6.1%}" if self.has_graph else f"{other.distance:.4g}"]

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from largescale.blocks import Array, Block
 from largescale.engine import intake
@@ -17,10 +18,12 @@ from largescale.review.run import Run
 
 def _nearest_in(start: int, block: Block, asked: Block, labelled: Array, n: int) -> tuple[Array, Array]:
     """For each asked row, the block's `n` nearest labelled rows and their distances."""
+    from scipy.spatial.distance import cdist
     from sklearn.metrics import euclidean_distances
 
     here = labelled[slice(*np.searchsorted(labelled, (start, start + block.shape[0])))]
-    distances = euclidean_distances(asked, block[here - start])
+    # cdist takes differences, which keep the detail of rows far from the origin.
+    distances = (euclidean_distances if sparse.issparse(block) else cdist)(asked, block[here - start])
     order = np.argsort(distances, axis=1, kind="stable")[:, :n]
     return here[order], np.take_along_axis(distances, order, axis=1)
 

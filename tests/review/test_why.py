@@ -64,6 +64,14 @@ def test_a_model_with_no_graph_names_the_nearest_labels_while_it_has_its_data(tm
         assert found.influences == [] and "--data" in str(found)
 
 
+@pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (0, 1e-25), (0, 1e15)])
+def test_the_nearest_labels_are_the_same_in_any_units(offset, scale):
+    moved = X * scale + offset
+    usual, found = (ls.why(ls.LSR().fit(rows, Y), ROW, data=rows).influences for rows in (X, moved))
+    assert [other.row for other in found] == [other.row for other in usual]
+    assert [other.distance / scale for other in found] == pytest.approx([other.distance for other in usual])
+
+
 def test_numbers_are_ids_where_the_ids_are_numbers(tmp_path):
     model = run_with(np.arange(150)[::-1] + 100, tmp_path, "LSR")
     assert [found.row for found in ls.why(model, [120, "120"])] == [120, 129]
