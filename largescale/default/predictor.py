@@ -18,6 +18,8 @@ from largescale.linalg.threads import parallel_map
 
 #: Rows are scored as many at a time as have this many scores, so that the temporaries stay in the cache.
 SCORES_AT_ONCE = 1 << 16
+#: Novelty rises from 0 to 1 between these multiples of the fence on the distance from the principal axes.
+FOREIGN = 0.9, 1.1
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,8 @@ class AnchorPredictor:
     #: None in a model from format 1.
     novelty: NoveltyModel | None
 
-    def __call__(self, features: Array) -> tuple[Array, Array]:
-        """The probabilities and the novelty, in float32."""
+    def __call__(self, features: Array, foreign: Array | float = 0) -> tuple[Array, Array]:
+        """The probabilities and the novelty, in float32. The novelty is at least `foreign`."""
         points = product(features, self.projection)
         nearest = self.interpolation.nearest(points)
         links = self.interpolation.weights(points, nearest)
@@ -71,6 +73,7 @@ class AnchorPredictor:
         if self.novelty is None:
             return probabilities, np.zeros(len(features), np.float32)
         novelty = self.novelty(links, nearest.distances[:, : self.novelty.n_nearest].mean(axis=1))
+        novelty = np.maximum(novelty, foreign, dtype=np.float32)
         return towards_even(probabilities, novelty), novelty
 
 
@@ -85,9 +88,13 @@ class EmbeddedPredictor:
 
     def probabilities_and_novelty(self, rows: Block) -> tuple[Array, Array]:
         features = self.embedding.as_stored(rows)
+        foreign = np.zeros(len(features), np.float32)
+        if np.isfinite(fence := self.embedding.residual_fence):
+            # Rows from another encoder, say, project into the middle of the known ones.
+            foreign = np.interp(self.embedding.residual(rows, features) / fence, FOREIGN, (0, 1))
         parts = parts_of(len(features), len(self.anchors.scorer.shares))
         probabilities, novelty = zip(
-            *parallel_map(lambda part: self.anchors(features[part]), parts), strict=True
+            *parallel_map(lambda part: self.anchors(features[part], foreign[part]), parts), strict=True
         )
         return np.concatenate(probabilities), np.concatenate(novelty)
 

@@ -16,6 +16,10 @@ from largescale.neighbours.copies import distinct_rows
 
 #: The principal components that are kept, and those among which neighbours are searched.
 WIDTH, SEARCH_WIDTH = 128, 48
+#: Axes that were fitted to fewer rows lie much nearer to those than to new ones, and so set no fence.
+RESIDUAL_ROWS = 16 * WIDTH
+#: The fence lies this factor beyond this quantile of the residuals, plus this part of the embedded variance.
+RESIDUAL_MARGIN, USUAL_RESIDUAL, LEAST_RESIDUAL = 1.2, 0.99, 0.1
 #: Rows wider than this, and filled less than this, are taken for counts of terms.
 NARROW, TEXT_FILL = 1024, 0.1
 #: Sparse rows keep this many of their most used columns, which bounds the size of the axes.
@@ -93,6 +97,8 @@ class Embedding:
     #: Rows are pulled in to this distance from the centre, after each coordinate is cut off at `limit`.
     radius: float = np.inf
     limit: float = 1e15
+    #: Hardly any row like the training rows has a larger `residual`.
+    residual_fence: float = np.inf
 
     @property
     def width(self) -> int:
@@ -110,6 +116,19 @@ class Embedding:
     def as_stored(self, block: Block) -> Array:
         """The same, rounded as the training rows were."""
         return self.transform(block).astype(np.float16).astype(np.float32)
+
+    def residual(self, block: Block, features: Array) -> Array:
+        """The square distance from each dense row to the axes' span, from its embedded `features`."""
+
+        def square_lengths(rows: Block) -> Array:
+            with np.errstate(over="ignore", invalid="ignore"):
+                return square_norms(
+                    projected(_prepare(rows, self.unit_rows, self.weighting), self.scaling, None)
+                )
+
+        return map_rows(square_lengths, block, 256) * (self.axes[:, 0] @ self.axes[:, 0]) - square_norms(
+            features
+        )
 
     def _project(self, rows: Block) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -227,4 +246,11 @@ def fit_embedding(sample: Block, metric: str, seed: int) -> Embedding:
         "components searched for neighbours": search_width,
     }
     embedding = Embedding(unit_rows, weighting, scaling, axes / spread, search_width, choices)
-    return replace(embedding, radius=FURTHEST * max(float(np.sqrt(square_norms(scaled).max()) / spread), 1))
+    radius = FURTHEST * max(float(np.sqrt(square_norms(scaled).max()) / spread), 1)
+    embedding = replace(embedding, radius=radius)
+    if sparse.issparse(rows) or len(rows) < RESIDUAL_ROWS or axes.shape[0] == axes.shape[1]:
+        return embedding
+    residuals = embedding.residual(some := sample[:RESIDUAL_ROWS], embedding.transform(some))
+    # The axes have used up some of these rows' degrees of freedom, and new rows lie further out.
+    usual = float(np.quantile(residuals, USUAL_RESIDUAL)) / (1 - WIDTH / len(rows)) ** 2
+    return replace(embedding, residual_fence=RESIDUAL_MARGIN * usual + LEAST_RESIDUAL)

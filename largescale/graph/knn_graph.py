@@ -30,7 +30,8 @@ from largescale.store.lazy import LazyArray
 from largescale.store.pickling import portable
 from largescale.store.stores import Column
 
-LOW_RECALL = 0.8
+#: A measured recall gets a warning under this, or this far under the one that was asked for.
+LOW_RECALL, SHORTFALL = 0.8, 0.03
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -175,11 +176,11 @@ class Graph:
         return vars(portable(replace(self)))
 
 
-def warn_of_low_recall(lists: NeighbourLists) -> None:
-    if lists.recall < LOW_RECALL:
+def warn_of_low_recall(lists: NeighbourLists, asked: float | None = None) -> None:
+    if lists.recall < (LOW_RECALL if asked is None else asked - SHORTFALL):
         message = (
-            f"The search found about {lists.recall:.0%} of the true neighbours. The rows have little "
-            "low-dimensional structure; a larger patch_rows (--patch-rows) may find more."
+            f"The search found about {lists.recall:.0%} of the true neighbours. "
+            "A larger patch_rows (--patch-rows) may find more."
         )
         warnings.warn(message, GraphWarning, stacklevel=3)
 
@@ -225,5 +226,5 @@ def knn_graph(
         data, _ = _planned(job, given, search)
         surveyed = intake.surveyed(job, data)
         origin, lists = Origin.of(given, surveyed), neighbour_lists(job, surveyed, search)
-        warn_of_low_recall(lists)
+        warn_of_low_recall(lists, recall if lists.n_patches > 1 else None)
         return Graph(lists, not data.rows.in_memory, store_ids(job, given), origin=origin)

@@ -25,7 +25,7 @@ ROWS_PER_TRIAL, MOST_TRIAL_ROWS = 1024, 512
 #: It then also takes enough rows to have this many neighbours between them.
 LEAST_TRIAL_PAIRS = 640
 #: The shares of true neighbours that a model aims for, in one patch and across several.
-RECALL_ALONE, RECALL_ACROSS = 0.98, 0.94
+RECALL_ALONE, RECALL_ACROSS = 0.995, 0.94
 #: A row is in at most so many patches: for a model, and where the user asks for a recall. Few need them all.
 MOST_COPIES, MOST_COPIES_ASKED = 4, 10
 SAMPLE_PER_PATCH = 600

@@ -70,6 +70,15 @@ def test_blank_rows_cost_the_others_nothing(centred, max_anchors):
     assert model.estimated_accuracy_[1] < 0.3
 
 
+def test_rows_from_another_encoder_are_novel():
+    rng, truth = np.random.default_rng(0), np.arange(4000) % 3
+    rows = (rng.normal(size=(4000, 100)) + 3 * np.eye(100)[truth]) @ rng.normal(size=(100, 600))
+    rows += rng.normal(size=rows.shape)
+    model = fit(rows[:3000], reveal(truth[:3000], 20))
+    assert (model.predict_novelty(rows[3000:]) > 0.5).mean() < 0.03
+    assert (model.predict_novelty(rows[3000:, ::-1]) > 0.5).mean() > 0.95
+
+
 def test_the_estimate_is_not_misled_by_labels_that_were_picked_for_being_hard():
     rng = np.random.default_rng(0)
     truth = rng.integers(2, size=2000)

@@ -62,6 +62,12 @@ def test_the_recall_that_is_asked_for_is_reached_across_many_patches():
     assert (ls.knn_graph(X, 10, recall=0.98, patch_rows=4000).distances[:2000] <= nearest).mean() > 0.97
 
 
+def test_a_recall_that_patches_cannot_reach_gets_a_warning(monkeypatch):
+    monkeypatch.setattr("largescale.neighbours.search.MOST_COPIES_ASKED", 2)
+    with pytest.warns(ls.GraphWarning, match="patch_rows"):
+        assert 0.8 < ls.knn_graph(rows(8000, 12), 10, patch_rows=2000).recall < 0.95
+
+
 @pytest.mark.parametrize("recall", [0.9, 0.98])
 def test_the_recall_that_is_asked_for_is_reached_on_rows_with_no_structure(recall, monkeypatch):
     monkeypatch.setattr("largescale.neighbours.leaves.MOST_COMPARISONS", 1000)
