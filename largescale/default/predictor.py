@@ -88,7 +88,7 @@ class EmbeddedPredictor:
 
     def probabilities_and_novelty(self, rows: Block) -> tuple[Array, Array]:
         features = self.embedding.as_stored(rows)
-        foreign = np.zeros(len(features), np.float32)
+        foreign: Array = np.zeros(len(features))
         if np.isfinite(fence := self.embedding.residual_fence):
             # Rows from another encoder, say, project into the middle of the known ones.
             foreign = np.interp(self.embedding.residual(rows, features) / fence, FOREIGN, (0, 1))
