@@ -2,8 +2,8 @@
 
     python benchmarks/speed_graph.py DATA --words words.npy [--only words sentences photographs fashion]
 
-Every peer climbs ladders of effort until it passes our recall or falls behind another peer. Its time at our
-recall is interpolated between two steps. An index's search is timed on at most 20,000 rows, and scaled up.
+Every peer climbs ladders of effort until it passes our recall or falls behind another peer or far
+behind us. Its time at our recall is interpolated between two steps. An index's search is timed on at most 20,000 rows, and scaled up.
 """
 
 import argparse
@@ -20,8 +20,14 @@ from speed_library import load, recall_judge
 import largescale as ls
 
 K, CORES, MOST_QUERIES = 15, os.cpu_count(), 20_000
+#: A ladder ends at the first step that takes this many times as long as we do.
+FAR_BEHIND = 3.5
 #: (list length, most rounds) for NN-descent.
 DESCENT = [(16, 1), (16, 2), (16, 3), *((width, None) for width in (16, 18, 20, 24, 30, 38, 48, 60, 80, 110))]
+
+
+def descents(X):
+    return DESCENT if len(X) < 100_000 else DESCENT[4::2]
 
 
 def timed(function):
@@ -48,7 +54,7 @@ def pynndescent(X, sample, metric):
     from pynndescent import NNDescent
 
     NNDescent(X[:6000], metric, n_neighbors=16, n_iters=1)
-    for width, rounds in DESCENT:
+    for width, rounds in descents(X):
         seconds, index = timed(partial(NNDescent, X, metric, n_neighbors=width, n_iters=rounds))
         yield seconds, index.neighbor_graph[0][sample, : K + 1]
 
@@ -61,7 +67,7 @@ def evoc(X, sample, coded):
         return reranked(rows, rows, lists[:, : K + 6]) if coded else lists[:, : K + 1]
 
     descend(X[:6000], 16, 2)
-    for effort in DESCENT:
+    for effort in descents(X):
         seconds, lists = timed(partial(descend, X, *effort))
         yield seconds, lists[sample]
 
@@ -119,11 +125,11 @@ def deglib(X, sample, edges, target):
 
 def ladders(unit_length):
     probes = [round(3 * 1.5**step) for step in range(14)]
+    yield "pynndescent, euclidean", partial(pynndescent, metric="euclidean")
     if unit_length:
-        yield "evoc", partial(evoc, coded=False)
-        yield "evoc, 8-bit", partial(evoc, coded=True)
         yield "pynndescent, dot", partial(pynndescent, metric="dot")
-    yield "pynndescent", partial(pynndescent, metric="euclidean")
+        yield "evoc, 8-bit", partial(evoc, coded=True)
+        yield "evoc, float32", partial(evoc, coded=False)
     for edges, target in (16, "LowLID"), (30, "HighLID"):
         yield f"deglib, {edges} edges", partial(deglib, edges=edges, target=target)
     yield (
@@ -164,13 +170,14 @@ def compare(name, X, targets, peers):
         ours.append((seconds, recall(lists[sample])))
     times, best = {}, [np.inf] * len(targets)
     for peer, ladder in ladders(np.allclose(np.linalg.norm(single, axis=1), 1, atol=1e-3)):
-        if peer.split()[0].strip(",") not in peers:
+        if not peer.startswith(tuple(peers)):
             continue
         steps = []
         for seconds, lists in ladder(single, sample):
             steps.append((seconds, recall(lists)))
             if all(
-                steps[-1][1] >= own or seconds > limit for (_, own), limit in zip(ours, best, strict=True)
+                steps[-1][1] >= own or seconds > min(limit, FAR_BEHIND * our_time)
+                for (our_time, own), limit in zip(ours, best, strict=True)
             ):
                 break
         times[peer] = [time_at(own, steps) for _, own in ours]
