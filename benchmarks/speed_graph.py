@@ -188,11 +188,11 @@ def compare(name, X, targets, peers):
             flush=True,
         )
     for i, (target, (seconds, found)) in enumerate(zip(targets, ours, strict=True)):
-        fastest = min(times, key=lambda peer: times[peer][i], default="")
-        print(
-            f"| {name} | {target} | {found:.3f} | {seconds:.3g} s | {fastest} | {best[i]:.3g} s | {best[i] / seconds:.1f} |",
-            flush=True,
-        )
+        theirs = f"none | | over {FAR_BEHIND}"
+        if np.isfinite(best[i]):
+            fastest = min(times, key=lambda peer: times[peer][i])
+            theirs = f"{fastest} | {best[i]:.3g} s | {best[i] / seconds:.1f}"
+        print(f"| {name} | {target} | {found:.3f} | {seconds:.3g} s | {theirs} |", flush=True)
 
 
 def main():
