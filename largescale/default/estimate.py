@@ -33,6 +33,7 @@ HIDDEN = 0.3, 0.35
 NOVEL_ERROR = 0.5, 0.35
 #: Confidences are counted in these bins of log odds.
 BINS = np.linspace(-7, 7, 57)
+#: The levels of novelty over which a draw may take rows to be unknown.
 LEVELS = (np.arange(40) + 0.5) / 40
 DRAWS = 4000
 
@@ -55,10 +56,12 @@ def _log_odds(confidence: Array) -> Array:
     return np.clip(logit(confidence.astype(np.float64).clip(0, 1)), BINS[0], BINS[-1])
 
 
-def _counted(log_odds: Array, weights: Array) -> Array:
-    return np.bincount(
-        np.rint(np.interp(log_odds, BINS, np.arange(len(BINS)))).astype(np.intp), weights, len(BINS)
-    )
+def _bins_of(log_odds: Array) -> Array:
+    return np.rint(np.interp(log_odds, BINS, np.arange(len(BINS)))).astype(np.intp)
+
+
+def _counted(bins: Array, weights: Array) -> Array:
+    return np.bincount(bins, weights, len(BINS))
 
 
 def _calibrations(held: HeldOut, handicap: float, rng: np.random.Generator) -> Array:
@@ -66,13 +69,13 @@ def _calibrations(held: HeldOut, handicap: float, rng: np.random.Generator) -> A
     shifts, slopes = (
         grid.reshape(-1, 1) for grid in np.meshgrid(np.linspace(-4, 4, 161), np.linspace(0, 2, 21))
     )
-    curves, log_odds = shifts + slopes * BINS, _log_odds(held.confidence)
+    curves, bins = shifts + slopes * BINS, _bins_of(_log_odds(held.confidence))
     log_posterior = -((shifts / SHIFT_SPREAD) ** 2 + ((slopes - SLOPE) / SLOPE_SPREAD) ** 2)[:, 0] / 2
     # Unequal weights are worth fewer labels.
     weights = held.weights * held.weights.sum() / (held.weights @ held.weights or 1)
     for among, offset in (held.at_random, 0), (~held.at_random, handicap):
         for outcome, sign in (held.right, 1), (~held.right, -1):
-            met = np.flatnonzero(counts := _counted(log_odds, weights * (among & outcome)))
+            met = np.flatnonzero(counts := _counted(bins, weights * (among & outcome)))
             log_posterior += log_expit(sign * (curves[:, met] - offset)) @ counts[met]
     return curves[rng.choice(len(curves), DRAWS, p=softmax(log_posterior))]
 
@@ -95,9 +98,10 @@ def estimate_accuracy(held: HeldOut, counts: Array, confidence: Array, novelty: 
         curves += rng.beta(*TOWARDS_EVEN, (DRAWS, 1)) * (even - curves)
     chances = expit(curves + rng.normal(0, spread, (DRAWS, 1)))
 
-    every = chances @ _counted(log_odds, np.ones(len(novelty)))
+    bins = _bins_of(log_odds)
+    every = chances @ _counted(bins, np.ones(len(novelty)))
     # Rows are unknown together or not at all: each draw takes those whose novelty is over a random level.
-    over = np.array([_counted(log_odds, novelty > level) for level in LEVELS])
+    over = np.array([_counted(bins, novelty > level) for level in LEVELS])
     novel = (chances * over[rng.integers(len(LEVELS), size=DRAWS)]).sum(axis=1)
     lost = rng.beta(*NOVEL_ERROR, DRAWS) * np.minimum(novel * rng.lognormal(*HIDDEN, DRAWS), every)
     accuracies = (every - lost) / len(confidence)

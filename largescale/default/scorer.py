@@ -54,10 +54,10 @@ class Scorer:
         """Only the `known` anchors keep their votes. The others get what a new row there would."""
         if known.all():
             return self
-        points = product(anchors.features, projection)
-        others = Interpolation.build(points[known], seed)(points[~known]) @ self.votes[known]
+        points, kept = product(anchors.features, projection), self.votes[known]
+        others = Interpolation.build(points[known], seed)(points[~known]) @ kept
         places = np.argsort(np.argsort(~known, kind="stable"))
-        return replace(self, votes=sparse.vstack([self.votes[known], others], format="csr")[places])
+        return replace(self, votes=sparse.vstack([kept, others], format="csr")[places])
 
     @cached_property
     def _votes(self) -> Block:

@@ -164,7 +164,7 @@ class LeafIndex:
                 n_probes=min(n_probes, MOST_COMPARISONS // LEAF_ROWS) if capped else n_probes,
                 surplus=float(np.quantile(places, 1 - lost) + 1) / (k + 1),
             )
-            tuned.__dict__.update(_points=points, _leaves=leaves)
+            tuned.__dict__.update(_points=points, _leaves=leaves, _directory=self._directory)
             return tuned
 
         tuned = missing((1 - recall) * (REVERSE_GAIN if for_graph else 1))

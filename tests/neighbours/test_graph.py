@@ -26,6 +26,11 @@ def true_recall(graph, X, metric="euclidean"):
     return (distances <= nearest[:, -1:] * (1 + 1e-4) + 1e-7).mean()
 
 
+def sampled_recall(X, k, n=3000, **options):
+    nearest = NearestNeighbors(n_neighbors=k + 1).fit(X).kneighbors(X[:n])[0][:, -1:] * (1 + 1e-5)
+    return (ls.knn_graph(X, k, **options).distances[:n] <= nearest).mean()
+
+
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int16, np.int64, np.float16, np.float32, np.float64])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "sqeuclidean"])
 def test_small_inputs_are_searched_exactly(dtype, metric):
@@ -58,8 +63,7 @@ def test_a_higher_recall_can_be_asked_for(patch_rows):
 
 def test_the_recall_that_is_asked_for_is_reached_across_many_patches():
     X = rows(40_000, 16).astype(np.float32)
-    nearest = NearestNeighbors(n_neighbors=11).fit(X).kneighbors(X[:2000])[0][:, -1:] * (1 + 1e-5)
-    assert (ls.knn_graph(X, 10, recall=0.98, patch_rows=4000).distances[:2000] <= nearest).mean() > 0.97
+    assert sampled_recall(X, 10, 2000, recall=0.98, patch_rows=4000) > 0.97
 
 
 def test_a_recall_that_patches_cannot_reach_gets_a_warning(monkeypatch):
@@ -72,13 +76,7 @@ def test_a_recall_that_patches_cannot_reach_gets_a_warning(monkeypatch):
 def test_the_recall_that_is_asked_for_is_reached_on_rows_with_no_structure(recall, monkeypatch):
     monkeypatch.setattr("largescale.neighbours.leaves.MOST_COMPARISONS", 1000)
     X = rows(12_000, 64).astype(np.float32)
-    nearest = NearestNeighbors(n_neighbors=11).fit(X).kneighbors(X[:2000])[0][:, -1:] * (1 + 1e-5)
-    assert (ls.knn_graph(X, 10, recall=recall).distances[:2000] <= nearest).mean() > recall - 0.01
-
-
-def sampled_recall(X, k, **options):
-    nearest = NearestNeighbors(n_neighbors=k + 1).fit(X).kneighbors(X[:3000])[0][:, -1:] * (1 + 1e-5)
-    return (ls.knn_graph(X, k, **options).distances[:3000] <= nearest).mean()
+    assert sampled_recall(X, 10, 2000, recall=recall) > recall - 0.01
 
 
 @pytest.mark.parametrize(("k", "recall"), [(1, 0.98), (2, 0.9), (15, 0.8)])
